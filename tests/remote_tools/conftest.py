@@ -1,7 +1,6 @@
-import logging
-
 import pytest
 
+from tests.remote_tools import mcp_server
 from tests.remote_tools.http_server import HttpServer
 
 
@@ -14,10 +13,5 @@ def api():
 
 @pytest.fixture
 def serve():
-    """Stops the MCP servers that it is given, and undoes the logging that the SDK's server sets up."""
-    started, level, handlers = [], logging.root.level, list(logging.root.handlers)
-    yield lambda server: started.append(server) or server
-    for server in started:
-        server.stop()
-    logging.root.setLevel(level)
-    logging.root.handlers[:] = handlers
+    with mcp_server.stopping() as serve:
+        yield serve

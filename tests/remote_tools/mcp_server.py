@@ -1,9 +1,11 @@
 """A real MCP server, built with the official SDK, on loopback."""
 
 import json
+import logging
 import socket
 import threading
 import time
+from contextlib import contextmanager
 from typing import Literal
 
 import anyio
@@ -77,6 +79,17 @@ class Running:
             return events.pop(0) if events else await receive()
 
         return await self._app(scope, replay, send)
+
+
+@contextmanager
+def stopping():
+    """Stops the servers that it is given, and undoes the logging that the SDK's server sets up."""
+    started, level, handlers = [], logging.root.level, list(logging.root.handlers)
+    yield lambda server: started.append(server) or server
+    for server in started:
+        server.stop()
+    logging.root.setLevel(level)
+    logging.root.handlers[:] = handlers
 
 
 class Address(BaseModel):
