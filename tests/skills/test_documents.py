@@ -106,3 +106,15 @@ def test_without_a_description_the_first_paragraph_is_one(read, content, descrip
 def test_a_broken_skill_is_refused_with_its_file_and_line(read, content, says):
     with pytest.raises(DefinitionError, match=f"refunds/SKILL.md{says}"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\n$schema: skill.json\ndescription: Pay.\nacme/owner: finance\n---\nText.",
+        "<!-- Copyright Acme.\n\nAll rights reserved. -->\n# Paying\n\nPay.\n\nText.",
+    ],
+)
+def test_neither_an_odd_key_nor_a_comment_gets_into_the_description(tmp_path, text):
+    (path := tmp_path / "SKILL.md").write_text(text)
+    assert read_skill("pay", path).description == "Pay."

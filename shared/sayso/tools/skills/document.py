@@ -15,8 +15,9 @@ from sayso.tools.skills.files import Unreadable, read_text
 
 _OPENING = re.compile(r"(?>\s|<!--.*?-->)*+-{3,}[^\S\n]*\n", re.DOTALL)
 _CLOSING = re.compile(r"^(-{3,}|\.\.\.)[^\S\n]*$", re.MULTILINE)
-_ENTRY = re.compile(r"""["']?(\w[\w .-]*)["']?\s*:(.*)""")
+_ENTRY = re.compile(r"""["']?([$@]?\w[\w ./-]*)["']?\s*:(.*)""")
 _BLOCK_HEADER = re.compile(r"\A[|>][-+0-9]*[^\S\n]*(#.*)?(\n|\Z)")
+_COMMENTS = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _ARGUMENTS = re.compile(r"\$ARGUMENTS(?![A-Za-z0-9_]|\[[0-9]+\])")
 
 
@@ -87,6 +88,7 @@ def _unquoted(text: str) -> str:
 
 def _first_paragraph(body: str) -> str:
     """Or, if there are only headings, those."""
+    body = _COMMENTS.sub("", body).strip()
     prose = re.sub(r"^#+ .*", "", body, flags=re.MULTILINE).strip() or body.replace("#", "")
     return _one_line(re.split(r"\n\s*\n", prose, maxsplit=1)[0])
 
