@@ -4,7 +4,10 @@ import sys
 
 import pytest
 
+from sayso import Ability, HttpTool, McpServer
+from sayso.cli.doctor_abilities import check_abilities
 from sayso.project.template import SCAFFOLD
+from tests.abilities.parts import agent
 from tests.skills.files import write_files
 
 SOURCE = """
@@ -64,4 +67,13 @@ def test_clashes_are_notes_that_say_which_wins(doctor, tmp_path):
         "agent shop > clerk: ability second and ability first both have a skill tone; "
         "that of ability second wins",
         f"agent shop: {tmp_path}/shop/skills/flat.md is in no skill; a skill is a folder with a SKILL.md",
+    ]
+
+
+def test_the_settings_that_its_remote_tools_name_need_not_be_listed():
+    server = McpServer(name="shop", url="{setting:URL}", headers={"A": "{secret:KEY}"})
+    post = HttpTool(name="post", description="?", method="POST", url="{setting:URL}/a", body="{secret:PIN}")
+    shop = Ability(name="shop", tools=[server, post], settings=["OWN", "KEY"])
+    assert list(check_abilities(agent(abilities=[shop]), {"OWN": "set"}.get, None)) == [
+        ("FAIL", f"ability shop needs {name}; export it") for name in ("KEY", "URL", "PIN")
     ]

@@ -234,3 +234,39 @@ def test_the_client_logs_nothing_of_a_call(api, declare, caplog):
     logging.getLogger("httpx").info("of another client")
     assert "sk-live" not in caplog.text
     assert "of another client" in caplog.text
+
+
+def test_the_names_in_a_secret_urls_query_are_not_hidden(api, declare):
+    api.answer("project_id 7, access_token 9z8y7x6w5v, Zm9vYmFyMQ")
+    told = run(
+        declare(url="{secret:HOOK}"), HOOK=f"{api.url}?project_id=7&access_token=9z8y7x6w5v&Zm9vYmFyMQ=="
+    )
+    assert told == "project_id 7, access_token [hidden], [hidden]"
+
+
+def test_an_optional_field_within_an_object_is_left_out_rather_than_sent_as_null(api, declare):
+    address = {"type": "object", "fields": {"city": "string", "zip": {"type": "string", "required": False}}}
+    fields = {"to": address, "via": {"type": "array", "items": address}, "any": "object"}
+    tool = declare(method="PATCH", fields=fields, body={name: f"{{{name}}}" for name in fields})
+    args = {
+        "to": {"city": "Delft"},
+        "via": [{"city": "Gouda"}, {"city": "Ede", "zip": "1"}],
+        "any": {"a": None},
+    }
+    run(tool, args)
+    assert api.requests[0].json == args
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"), [("0.00000001", "0.00000001"), ("1e2", "100"), ("10.50", "10.50"), ("1e200", "1E+200")]
+)
+def test_a_decimal_of_any_likely_size_is_sent_without_an_exponent(api, declare, given, sent):
+    run(declare(method="POST", fields={"n": "decimal"}, query={"n": "{n}"}, body=["{n}"]), {"n": given})
+    [request] = api.requests
+    assert (request.target, request.json) == (f"/?n={quote(sent)}", [sent])
+
+
+def test_graphql_in_a_body_stays_as_it_is_written(api, declare):
+    query = "query($id: ID!) { shop(id: $id, where: {status: open}) { settings { id } } }"
+    run(declare(method="POST", fields={"id": "string"}, body={"query": query, "id": "{id}"}), {"id": "7"})
+    assert api.requests[0].json == {"query": query, "id": "7"}

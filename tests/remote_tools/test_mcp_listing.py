@@ -156,3 +156,9 @@ def test_annotations_count_only_when_trusted(serve):
     )
     assert doubted == [("external", False)] * 4
     assert trusted == [("read", True), ("destructive", False), ("external", True), ("write", False)]
+
+
+def test_a_tool_stays_whose_argument_is_named_as_a_parameter_of_the_secret_url(serve):
+    server = serve(listing([{"name": "a", "inputSchema": OBJECT | {"properties": {"project_id": {}}}}]))
+    settings = {"URL": f"{server.url}?project_id=9z8y7x6w5v"}
+    assert [tool.name for tool in McpServer(name="s", url="{secret:URL}").tools(settings.get)] == ["s_a"]

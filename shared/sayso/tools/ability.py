@@ -28,7 +28,7 @@ class Ability:
     rules: str | Path | None = None
     """YAML, or its file. They are about its own tools, and count only where the agent's own say nothing."""
     settings: Sequence[str] = ()
-    """The names of those that it needs."""
+    """The names of those that it needs. Those that its HTTP tools and MCP servers name are added."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and re.fullmatch(limits.NAME, self.name)):
@@ -39,6 +39,8 @@ class Ability:
             self.skills_by_id, self.rules_text  # noqa: B018 - A file that is broken or left out fails now.
         except DefinitionError as error:
             raise DefinitionError(f"ability {self.name}: {error}") from None
+        named = [name for each in self.tools for name in getattr(each, "named_settings", ())]
+        object.__setattr__(self, "settings", tuple(dict.fromkeys([*self.settings, *named])))
 
     def _check_tools(self) -> None:
         if not isinstance(self.tools, list | tuple):

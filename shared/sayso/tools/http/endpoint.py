@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 from sayso.core.errors import DefinitionError
 from sayso.core.record import Json
 from sayso.tools.http.secrets import Secrets
-from sayso.tools.http.template import Template
+from sayso.tools.http.template import SPELLING, Template
 
 HEADER_NAME = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"
 _THE_CLIENTS_OWN = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
@@ -23,6 +23,7 @@ class Endpoint:
         self.path = Template(before.removeprefix(origin), "url")
         self.query = Template(query, "url")
         self.headers = {name: Template(text, f"headers.{name}") for name, text in headers.items()}
+        self.templates = [self._origin, self.path, self.query, *self.headers.values()]
         self._check_url()
         self._check_headers()
 
@@ -45,7 +46,7 @@ class Endpoint:
             raise DefinitionError(
                 f"url: {{{self._origin.fields[0]}}} could change the server; fields go after a / or a ?"
             )
-        if not self._origin.has_settings:
+        if not self._origin.settings:
             _check_origin(self._origin.text, "url")
         elif not self._origin.text.startswith(("http://", "https://", "{")):
             raise DefinitionError("url: must start with https://, http:// or a setting")
@@ -63,7 +64,7 @@ class Endpoint:
             if name.lower() in _THE_CLIENTS_OWN:
                 raise DefinitionError(f"{template.where}: Sayso sets this header itself")
             if re.search(r"\{\s*(secret|setting)s?\b", template.literal, re.IGNORECASE):
-                raise DefinitionError(f"{template.where}: write {{secret:NAME}} or {{setting:NAME}}, exactly")
+                raise DefinitionError(f"{template.where}: {SPELLING}")
             _header_value(template.text, template.where)
 
 

@@ -25,6 +25,7 @@ _SCALARS: dict[str, Any] = {
     "date": date,
     "datetime": datetime,
 }
+_WRITTEN_OUT_PLACES = 100
 _TYPES_WITH = {
     "enum": ("string", "integer"),
     "minimum": ("integer", "number", "decimal"),
@@ -61,6 +62,18 @@ class Field(Declaration):
     @property
     def may_be_absent(self) -> bool:
         return self.default is None and (not self.required or "default" in self.model_fields_set)
+
+    def as_sent(self, value: Any) -> Any:
+        """A server may take a null for "erase it", and misread the exponent in a decimal such as 1E-8."""
+        if value is None:
+            return None
+        if self.items:
+            return [self.items.as_sent(each) for each in value]
+        if self.fields:
+            return {k: self.fields[k].as_sent(each) for k, each in value.items() if each is not None}
+        if self.type == "decimal" and abs((number := Decimal(value)).adjusted()) <= _WRITTEN_OUT_PLACES:
+            return f"{number:f}"
+        return value
 
 
 @dataclass(frozen=True)
@@ -145,6 +158,8 @@ def _check(field: Field, where: str) -> None:
         raise DefinitionError(f"{where}: an array needs items, the type of what it holds")
     if field.enum and (len(given) > 1 or any(type(each) is not _SCALARS[field.type] for each in field.enum)):
         raise DefinitionError(f"{where}: an enum lists values of the field's type, and takes no other limit")
+    if field.type == "integer" and any(bound % 1 for bound in (field.minimum, field.maximum) if bound):
+        raise DefinitionError(f"{where}: an integer's minimum and maximum are whole numbers")
     if field.minimum is not None and field.maximum is not None and field.minimum > field.maximum:
         raise DefinitionError(f"{where}: minimum is more than maximum")
     try:

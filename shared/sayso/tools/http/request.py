@@ -1,6 +1,7 @@
 """A declared request, and the bytes that it becomes for one call's arguments."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,9 @@ class RequestTemplate:
     ) -> None:
         if body is not None and method in ("GET", "HEAD"):
             raise DefinitionError(f"body: a {method} has none; use query, or another method")
+        kinds = [each.text for name, each in endpoint.headers.items() if name.lower() == "content-type"]
+        if body is not None and kinds and re.search("urlencoded|multipart/|xml", kinds[0], re.IGNORECASE):
+            raise DefinitionError("body: it is always sent as JSON; for a form or XML, write a function")
         self._method, self._endpoint, self._fields = method, endpoint, fields
         self._query: dict[str, Template] = _parsed({k: as_text(v) for k, v in query.items()}, "query")
         self._body = _parsed(body, "body")
@@ -40,7 +44,12 @@ class RequestTemplate:
         places = {IN_PATH: self._endpoint.path.fields, IN_HEADER: in_headers}
         return {name: [guard for guard in places if name in places[guard]] for name in self._fields}
 
+    @property
+    def templates(self) -> list[Template]:
+        return [*self._endpoint.templates, *self._query.values(), *_templates_in(self._body)]
+
     def fill(self, args: Json, secrets: Secrets) -> Request:
+        args = {name: self._fields[name].as_sent(value) for name, value in args.items()}
         url, headers = self._endpoint.url(args, secrets), self._endpoint.filled_headers(args, secrets)
         pairs = [
             (name, as_text(each))
@@ -58,7 +67,7 @@ class RequestTemplate:
         in_url = [self._endpoint.path, self._endpoint.query]
         in_headers, in_query = list(self._endpoint.headers.values()), list(self._query.values())
         unused = dict(self._fields)
-        for template in [*in_url, *in_headers, *in_query, *_templates_in(self._body)]:
+        for template in self.templates:
             for name in template.fields:
                 field, what = self._field(name, template.where), f"{template.where}: {{{name}}}"
                 unused.pop(name, None)

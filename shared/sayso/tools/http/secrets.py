@@ -28,7 +28,7 @@ class Secrets:
         if not value:
             raise DefinitionError(f"the {'secret' if hidden else 'setting'} {name} is not set")
         if hidden:
-            self._hidden |= {each for form in (value, unquote(value)) for each in (form, *_tokens_in(form))}
+            self._hidden |= {value, unquote(value), *_tokens_in(value)}
         return value
 
     def hide(self, text: str) -> str:
@@ -40,7 +40,10 @@ class Secrets:
 
 def _tokens_in(secret: str) -> list[str]:
     """A server may echo only the key in a URL, or the token after `Bearer`. Plain words are not keys."""
-    parts = re.split(r"[/?&=#:;\s]", re.sub(r"^https?://[^/?]*", "", secret))
+    text, is_url = re.subn(r"^https?://[^/?]*", "", secret)
+    if is_url:  # Nor are the names in a query, which a result or a schema is likely to have too.
+        text = re.sub(r"(?<=[?&])[\w.-]+(?==[^=&])", "", text)
+    parts = re.split(r"[/?&=#:;\s]", f"{text} {unquote(text)}")
     return [part for part in parts if len(part) >= (16 if part.isalpha() else 8)]
 
 

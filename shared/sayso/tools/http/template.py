@@ -13,6 +13,9 @@ NAME = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 _PLACE = re.compile(
     rf"\{{(?P<escaped>\{{{NAME}\}})\}}|\{{(?P<field>{NAME})\}}|\{{(?P<kind>[a-z]+):(?P<setting>[\w.-]*)\}}"
 )
+_MISSPELT = re.compile(r"\{\s*(?i:secret|setting)s?\s*[:.]\s*[A-Z][A-Z0-9_]*\s*\}")
+"""Narrow, since a body may hold GraphQL or JSON with such words."""
+SPELLING = "write {secret:NAME} or {setting:NAME}, exactly"
 
 
 class Template:
@@ -26,8 +29,10 @@ class Template:
                     f"{where}: {place[0]} is none of {{field}}, {{secret:NAME}} and {{setting:NAME}}"
                 )
         self.fields = [place["field"] for place in places if place["field"]]
-        self.has_settings = any(place["kind"] for place in places)
+        self.settings = [place["setting"] for place in places if place["kind"]]
         self.literal = _PLACE.sub("", text)
+        if _MISSPELT.search(self.literal):
+            raise DefinitionError(f"{where}: {SPELLING}")
         self.only_field = self.fields[0] if self.fields and text == f"{{{self.fields[0]}}}" else None
 
     def fill(

@@ -63,6 +63,7 @@ class HttpTool(RemoteTool):
                 declared.method, endpoint, declared.query, declared.body, declared.fields
             )
             arguments = Arguments.declared(declared.name, typed(declared.fields, self._request.guards))
+        self.named_settings = [name for each in self._request.templates for name in each.settings]
         super().__init__(
             self._send,
             declared.description,

@@ -40,6 +40,7 @@ class McpServer(ToolSource):
                     "and for Lambda add mcp to agents/requirements.txt"
                 )
         self.name = self.declaration.name
+        self.named_settings = [name for each in self._endpoint.templates for name in each.settings]
         self._listings: dict[tuple[str, ...], _Listing] = {}
 
     def tools(self, setting: Callable[[str], str | None]) -> Sequence[AnyTool]:
@@ -70,7 +71,7 @@ class McpServer(ToolSource):
 
 
 def _check_endpoint(endpoint: Endpoint) -> None:
-    for template in (endpoint.path, endpoint.query, *endpoint.headers.values()):
+    for template in endpoint.templates:
         for name in template.fields:
             raise DefinitionError(f"{template.where}: there are no fields here; write {{secret:{name}}}")
     for name in endpoint.headers:
