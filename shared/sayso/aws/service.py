@@ -1,7 +1,7 @@
 """Calling AWS. Plain botocore and a client made at first use keep cold starts short."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,25 @@ from typing import Any
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.loaders import Loader
+from botocore.loaders import JSONFileLoader, Loader, instance_cache
+from pydantic_core import from_json
 
 from sayso.core.errors import Unavailable
 
 _making_a_client = threading.Lock()
 
 
+class _QuickFiles(JSONFileLoader):
+    def _load_file(self, full_path: str, open_method: Callable[..., Any]) -> Any:
+        """botocore's own makes an `OrderedDict` of every object in 2 MB of JSON, in over twice the time."""
+        if not Path(full_path).is_file():
+            return None
+        with open_method(full_path, "rb") as file:
+            return from_json(file.read())
+
+
 class _QuickLoader(Loader):
+    @instance_cache
     def list_available_services(self, type_name: str) -> list[str]:
         """botocore's own looks inside some 400 folders, twice, only to check the spelling of one name."""
         return [path.name for path in Path(self.BUILTIN_DATA_PATH).iterdir()]
@@ -25,7 +36,7 @@ class _QuickLoader(Loader):
 @cache
 def _session() -> botocore.session.Session:
     session = botocore.session.get_session()
-    session.register_component("data_loader", _QuickLoader())
+    session.register_component("data_loader", _QuickLoader(file_loader=_QuickFiles()))
     return session
 
 
