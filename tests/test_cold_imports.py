@@ -9,7 +9,11 @@ import pytest
 from sayso.project.template import SCAFFOLD
 
 FOR_FEW_DECISIONS = {"sayso.core.rules", "sayso.core.transcript", "sayso.engine.purse", "yaml", "jsonschema"}
+NOT_FOR_DECIDING = FOR_FEW_DECISIONS | {"asyncio", "httpx"}
+NOT_FOR_CLICKS = NOT_FOR_DECIDING | {"aws_lambda_powertools.event_handler", "jinja2", "cryptography"}
 FOR_FEW_AGENTS = {
+    "asyncio",
+    "aws_lambda_powertools.event_handler",
     "mcp",
     "cronsim",
     "httpx_sse",
@@ -22,9 +26,9 @@ FOR_FEW_AGENTS = {
 @pytest.mark.parametrize(
     ("function", "then", "unwanted"),
     [
-        ("resolve_approval", "sayso", FOR_FEW_DECISIONS),
-        ("magic_link", "sayso", FOR_FEW_DECISIONS),
-        ("chat_interactivity", "sayso.channels.slack.callbacks", FOR_FEW_DECISIONS),
+        ("resolve_approval", "sayso", NOT_FOR_DECIDING | {"jinja2"}),
+        ("magic_link", "sayso", NOT_FOR_DECIDING),
+        ("chat_interactivity", "sayso.channels.slack.callbacks", NOT_FOR_CLICKS),
         ("run_step", "sayso.agent, sayso.models.openai_chat", FOR_FEW_AGENTS),
     ],
 )
@@ -37,3 +41,14 @@ def test_a_function_starts_without_what_it_seldom_needs(tmp_path, function, then
     )
     assert "sayso.engine.session" in listed
     assert unwanted.intersection(listed.split()) == set()
+
+
+@pytest.mark.parametrize("when", ["    ", ""], ids=["during the start", "after it"])
+def test_a_postponed_module_works_for_code_that_does_use_it(when):
+    script = (
+        "from sayso.hosting.cold_start import cold_start\n"
+        "with cold_start(runs_agents=False):\n"
+        "    import asyncio\n"
+        f"{when}print(asyncio.run(asyncio.sleep(0, 'awake')))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "awake\n"

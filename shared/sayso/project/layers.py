@@ -12,6 +12,7 @@ from pathlib import Path
 from sayso.core.errors import DefinitionError
 from sayso.project.template import Template
 from sayso.tools.skills.files import belongs_to, is_hidden, is_skill_file
+from sayso.web.decide.pages import compile_templates
 
 _PACKAGE = Path(__file__).parents[1]
 # Lambda runs Python 3.12 and later on Amazon Linux 2023, which has glibc 2.34.
@@ -39,6 +40,7 @@ class Builder:
         # This very copy, which is the locked one. An index may have a stranger's package of the name.
         shutil.copytree(_PACKAGE, self._layer / "python/sayso", ignore=_NOT_OF_SAYSO)
         self._compile(self._layer / "python")
+        self._compile(compile_templates(self._layer / "python/sayso"))
 
     def build_agents(self) -> None:
         agents = self._project / "agents"

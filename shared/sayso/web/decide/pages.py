@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from aws_lambda_powertools.event_handler import Response
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from sayso.channels import wording
@@ -17,7 +17,8 @@ from sayso.web.decide import approvers, fields, spelling
 from sayso.web.decide.batch import Batch, is_whole
 from sayso.web.decide.form import Faults, Form, under
 from sayso.web.decide.visit import Visit
-from sayso.web.failures import status_of
+from sayso.web.precompiled import PrecompiledLoader
+from sayso.web.statuses import status_of
 
 Trouble = Literal["forged", "expired", "deleted", "too_large", "unreadable", "failed"]
 
@@ -76,6 +77,13 @@ def trouble(status: int, what: Trouble, *, renewable: bool = False) -> Response[
     return _page(status, "trouble", what=what, renewable=renewable)
 
 
+def compile_templates(package: Path) -> Path:
+    """For the copy of Sayso at `package`. Returns the folder of the modules that it wrote."""
+    cache = package / _LOADER.cache.relative_to(Path(__file__).parents[2])
+    _LOADER.compile_all(_TEMPLATES, cache)
+    return cache
+
+
 def _page(status: int, template: str, **values: object) -> Response[str]:
     html = _TEMPLATES.get_template(f"{template}.html").render(values)
     return Response(status, "text/html; charset=utf-8", html, dict(_HEADERS))
@@ -123,15 +131,16 @@ def _nothing_hidden(value: object) -> object:
     return wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+_LOADER = PrecompiledLoader(_FOLDER, configured_in=Path(__file__))
 _TEMPLATES = Environment(
-    loader=FileSystemLoader(_FOLDER),
+    loader=_LOADER,
     autoescape=True,
     finalize=_nothing_hidden,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
-    optimized=False,  # It would cost a cold start more than it could save.
+    optimized=False,  # It would cost more at compile time than it could save.
 )
 _TEMPLATES.globals.update(style=Markup(_STYLE), wording=wording, approvers=approvers)
 _TEMPLATES.filters.update(shown=spelling.markup, roughly=_roughly, moment=wording.moment)

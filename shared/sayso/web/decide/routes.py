@@ -25,7 +25,7 @@ from sayso.web.decide.batch import Batch
 from sayso.web.decide.form import Form, preselected, read_form
 from sayso.web.decide.submission import decision_in
 from sayso.web.decide.visit import Visit
-from sayso.web.failures import status_of
+from sayso.web.statuses import status_of
 
 
 def create_app(runtime: Runtime) -> Resolver:

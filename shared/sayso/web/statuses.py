@@ -1,0 +1,34 @@
+"""What an error comes to in HTTP, whatever sends the response."""
+
+import json
+
+from sayso.core import errors
+from sayso.engine.ports import Monitor
+from sayso.hosting.monitor import note_error
+
+_STATUSES: list[tuple[type[Exception], int]] = [
+    (errors.MalformedJson, 400),
+    (errors.TooLarge, 413),
+    (errors.InvalidInput, 422),
+    (errors.Unauthorized, 401),
+    (errors.Forbidden, 403),
+    (errors.NotFound, 404),
+    (errors.Conflict, 409),
+    (errors.Unavailable, 503),
+]
+_EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
+
+
+def report(monitor: Monitor, error: Exception) -> tuple[int, str, dict[str, str]]:
+    """The status, the JSON body and any further headers. A fault of ours is logged."""
+    status = status_of(error)
+    if status >= 500:
+        note_error(monitor, error)
+    if not isinstance(error, errors.SaysoError):
+        error = errors.SaysoError("an unexpected error; the function's log says where")
+    body = json.dumps({"error": {"code": error.code, "message": str(error)}})
+    return status, body, dict(_EXTRA_HEADERS.get(status, {}))
