@@ -35,6 +35,11 @@ Parameters:
     AllowedPattern: "none|\\*|https?://[^,/ *]+(,https?://[^,/ *]+)*"
     ConstraintDescription: must be none, *, or origins such as https://shop.example.com, separated by commas
     Description: The web origins whose pages may follow a session's events with a read token.
+  ConsoleEditing:
+    Type: String
+    Default: "on"
+    AllowedValues: ["on", "off"]
+    Description: Whether the console may change rules, skills, tools and secrets. What it has changed stays in force.
   BedrockModelArns:
     Type: String
     Default: ""
@@ -74,6 +79,7 @@ Conditions:
   HasChannelPolicies: !Not [!Equals [!Ref ChannelPolicyArns, ""]]
   HasEmailIdentity: !Not [!Equals [!Ref EmailIdentity, ""]]
   HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
+  EditsInConsole: !Equals [!Ref ConsoleEditing, "on"]
   HasBedrockModels: !Not [!Equals [!Ref BedrockModelArns, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
@@ -98,6 +104,7 @@ Globals:
         SAYSO_AGENTS_DIR: /opt/agents
         SAYSO_ENVIRONMENT: !Ref Environment
         SAYSO_SESSION_RETENTION: !Ref SessionRetention
+        SAYSO_CONSOLE_EDITING: !Ref ConsoleEditing
         POWERTOOLS_SERVICE_NAME: !Ref AWS::StackName
 
 Resources:
@@ -233,18 +240,10 @@ Resources:
         DeleteTask:
           Type: Api
           Properties: {RestApiId: !Ref Api, Method: delete, Path: "/schedules/{task_id}"}
-        RunTask:
+        # run, pause, resume and cancel. Each route takes room in the function's policy, which is nearly full.
+        ChangeTask:
           Type: Api
-          Properties: {RestApiId: !Ref Api, Method: post, Path: "/schedules/{task_id}/run"}
-        PauseTask:
-          Type: Api
-          Properties: {RestApiId: !Ref Api, Method: post, Path: "/schedules/{task_id}/pause"}
-        ResumeTask:
-          Type: Api
-          Properties: {RestApiId: !Ref Api, Method: post, Path: "/schedules/{task_id}/resume"}
-        CancelTask:
-          Type: Api
-          Properties: {RestApiId: !Ref Api, Method: post, Path: "/schedules/{task_id}/cancel"}
+          Properties: {RestApiId: !Ref Api, Method: post, Path: "/schedules/{task_id}/{action}"}
         ListDeliveries:
           Type: Api
           Properties: {RestApiId: !Ref Api, Method: get, Path: "/deliveries"}
@@ -266,6 +265,15 @@ Resources:
         OpenApi:
           Type: Api
           Properties: {RestApiId: !Ref Api, Method: get, Path: /openapi.json}
+        Console:
+          Type: Api
+          Properties: {RestApiId: !Ref Api, Method: get, Path: /console}
+        ConsolePage:
+          Type: Api
+          Properties: {RestApiId: !Ref Api, Method: get, Path: "/console/{page}"}
+        ConsoleForm:
+          Type: Api
+          Properties: {RestApiId: !Ref Api, Method: post, Path: "/console/{page}"}
 
   ResolveApprovalFunction:
     Type: AWS::Serverless::Function
@@ -522,7 +530,7 @@ Resources:
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
-                dynamodb:LeadingKeys: [session/*, log/*, request/*, notice/*]
+                dynamodb:LeadingKeys: [session/*, log/*, request/*, notice/*, override/*]
           - Effect: Allow
             Action: [dynamodb:PutItem]
             Resource: !GetAtt Table.Arn
@@ -552,11 +560,20 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [session/*, log/*, request/*, notice/*, grant/*, task/*, receipt/*, key/*, purge/*, usage/*]
               - Effect: Allow
-                Action: [dynamodb:Query]
+                Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [delta/*]
+                    dynamodb:LeadingKeys: [delta/*, override/*]
+              - !If
+                - EditsInConsole
+                - Effect: Allow
+                  Action: [dynamodb:PutItem]
+                  Resource: !GetAtt Table.Arn
+                  Condition:
+                    ForAllValues:StringLike:
+                      dynamodb:LeadingKeys: [override/*]
+                - !Ref AWS::NoValue
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !Sub ${Table.Arn}/index/list
@@ -652,7 +669,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [request/*]
+                    dynamodb:LeadingKeys: [request/*, override/*]
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
                 Resource: !Sub ${Bucket.Arn}/*
@@ -699,11 +716,11 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [session/*, log/*, request/*, notice/*, grant/grant_*, task/*, purge/*, delta/*, usage/*]
               - Effect: Allow
-                Action: [dynamodb:BatchGetItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [grant/revoked/*]
+                    dynamodb:LeadingKeys: [session/*, override/*, grant/revoked/*]
               - Effect: Allow
                 Action: [dynamodb:Query]
                 Resource: !Sub ${Table.Arn}/index/list
@@ -742,6 +759,12 @@ Resources:
                 Condition:
                   ForAnyValue:StringLike:
                     dynamodb:LeadingKeys: [key/*]
+              - Effect: Deny
+                Action: [dynamodb:BatchWriteItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:PartiQL*]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAnyValue:StringLike:
+                    dynamodb:LeadingKeys: [override/*]
               - Effect: Deny
                 Action: [dynamodb:Scan, dynamodb:PartiQLSelect]
                 Resource: !GetAtt Table.Arn
@@ -919,6 +942,8 @@ Resources:
 Outputs:
   ApiUrl:
     Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/v1
+  ConsoleUrl:
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/v1/console
   TableName:
     Value: !Ref Table
   BucketName:

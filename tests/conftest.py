@@ -1,12 +1,15 @@
 import base64
 import os
 import random
+import shutil
 import signal
 
 import pytest
 
 from tests.support import emulators
 from tests.support.bank import Bank
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 # Whatever this machine is set up to reach, the tests reach only the servers that they start.
 for name in list(os.environ):
@@ -38,3 +41,37 @@ def bank():
 def incompressible():
     """Text that is too large for a DynamoDB item, however it is stored."""
     return base64.b64encode(random.Random(0).randbytes(450_000)).decode()
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that `make test` does not install. CI does, so there its absence is a failure."""
+
+    def find(*names):
+        path = next(filter(None, map(shutil.which, names)), None)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    from playwright.sync_api import sync_playwright
+
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """A phone. Scripts are on, so that one that got in would run."""
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    complaints = []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert [each for each in complaints if "responded with a status of" not in each] == []

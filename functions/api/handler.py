@@ -1,10 +1,10 @@
-"""Everything in the API but decisions."""
+"""The console, and everything in the API but decisions."""
 
 from sayso.hosting.cold_start import cold_start
 
 with cold_start():
     from sayso.hosting.wiring import runtime_from_environment
     from sayso.web.api_routes import API_ROUTES
-    from sayso.web.app import App
+    from sayso.web.console import AppWithConsole
 
-    handler = App(runtime_from_environment(), *(each.router for each in API_ROUTES)).resolve
+    handler = AppWithConsole(runtime_from_environment(), *(each.router for each in API_ROUTES)).resolve

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sayso import agent_checks, models
 from sayso.core.channel import Channel, Notice, Topic, by_name, is_named
@@ -27,7 +27,13 @@ from sayso.tools.tool import AnyTool, Tool
 
 if TYPE_CHECKING:
     from sayso.tools.ability import Ability
+    from sayso.tools.skills.document import Skill
     from sayso.tools.skills.shelf import Shelf
+
+
+class DataFile(NamedTuple):
+    text: str
+    made: AnyTool | ToolSource | Channel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +82,10 @@ class Agent:
     """Those that a message may pick."""
     allowed_model_options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """The values that a message may give each."""
+
+    data_files: Mapping[str, DataFile] = field(default_factory=dict, repr=False)
+    """Which of its tools and channels are declared as JSON, by path. Sayso sets this and the next."""
+    edited_skills: Mapping[str, "Skill | None"] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if not all(isinstance(each, Agent) and each.name and each.description for each in self.subagents):
@@ -149,13 +159,15 @@ class Agent:
     @cached_property
     def shelf(self) -> "Shelf | None":
         """None without skills. Of two with one id, its own wins, and then the earlier ability's."""
-        if not (self.skills or any(ability.skills for ability in self.abilities)):
+        if not (self.skills or self.edited_skills or any(ability.skills for ability in self.abilities)):
             return None
         from sayso.tools.skills.finding import load_skills
         from sayso.tools.skills.shelf import Shelf
 
         lent = {key: skill for each in reversed(self.abilities) for key, skill in each.skills_by_id.items()}
-        return Shelf(lent | load_skills(self.skills or ()), self.skill_index_tokens)
+        found = {**lent, **load_skills(self.skills or ()), **self.edited_skills}
+        skills = {key: skill for key, skill in found.items() if skill}
+        return Shelf(skills, self.skill_index_tokens) if skills else None
 
     @cached_property
     def _kit(self) -> "dict[str, tuple[AnyTool | ToolSource, Ability | None]]":

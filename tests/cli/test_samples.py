@@ -24,8 +24,10 @@ def test_the_template_routes_exactly_what_the_openapi_document_describes(client)
     paths = client.openapi()["paths"]
 
     described = {(method.upper(), path) for path, methods in paths.items() for method in methods}
-    not_json = ("/decide/", "/hooks/")  # For browsers, Slack and Lark.
+    not_json = ("/decide/", "/console", "/hooks/")  # For browsers, Slack and Lark.
     routed = {
         (each.method, each.path) for each in Template(SCAFFOLD).routes if not each.path.startswith(not_json)
     }
+    routed.remove(("POST", "/schedules/{task_id}/{action}"))
+    routed |= {("POST", f"/schedules/{{task_id}}/{each}") for each in ("run", "pause", "resume", "cancel")}
     assert routed == described | {("GET", "/openapi.json"), PREFLIGHT}

@@ -11,7 +11,9 @@ from sayso.tools.skills.shelf import Shelf
 
 
 def skills(ids, description="Long words. " * 20):
-    return {key: Skill(key, Path("/none"), key.rpartition("/")[2], description, f"Do {key}.") for key in ids}
+    return {
+        key: Skill(key, Path("/none"), key.rpartition("/")[2], description, f"Do {key}.", "") for key in ids
+    }
 
 
 TWENTY = skills(f"{group}/skill-{number}" for group in ("billing", "legal") for number in range(10))

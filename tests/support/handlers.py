@@ -25,6 +25,7 @@ TEMPLATE = Template(SCAFFOLD)
 @contextmanager
 def deployment(endpoint: str, agents: Path, **settings: str) -> Iterator[None]:
     """Point this process's environment at a new table, bucket and queue."""
+    settings = {"SAYSO_CONSOLE_EDITING": "on"} | settings
     with patch.dict(os.environ, settings, SAYSO_AGENTS_DIR=str(agents), SAYSO_API_KEY=ROOT_KEY):
         os.environ.update(on_aws(endpoint, f"sayso-{uuid.uuid4().hex}", TEMPLATE).environment)
         yield

@@ -14,6 +14,7 @@ from sayso.client import Client
 from sayso.client.api import DEV_URL
 from sayso.client.errors import NoAnswer
 from sayso.client.http import is_local
+from sayso.core import limits
 from sayso.core.errors import Unauthorized
 from sayso.engine import keys
 
@@ -49,7 +50,7 @@ class Server:
     @property
     def identity(self) -> str:
         """What the key says of itself. It only spares a question whose answer the server would refuse."""
-        named = re.fullmatch(f"sayso_({keys.NAME})_[a-z2-7]{{48}}", self.key)
+        named = re.fullmatch(f"sayso_({limits.NAME})_[a-z2-7]{{48}}", self.key)
         return keys.Caller(named[1] if named else keys.ROOT).identity
 
 

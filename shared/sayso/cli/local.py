@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from sayso.channels.email.mail import MailFolder
 from sayso.cli.options import KEY_FILE, Agents, Data
 from sayso.cli.output import fail, say
 from sayso.core.values import parse_json
+from sayso.engine.sign_ins import ticket
 from sayso.local import backend
 from sayso.local.backend import Backend
 from sayso.local.container import Container
@@ -61,7 +63,8 @@ def dev(
     shown_key = "$SAYSO_API_KEY" if os.environ.get("SAYSO_API_KEY") else site.key
     say(f"Sayso is listening on {server.url}", "green")
     say(f"  data: {site.storage.description}\n  key:  {shown_key}")
-    say(f"  mail: {server.url}{site.mailbox.path}\n\nTry:")
+    say(f"  mail: {server.url}{site.mailbox.path}")
+    say(f"  console: {server.url}/console/sign-in?ticket={ticket(site.key, time.time())}\n\nTry:")
     say(f"  curl '{server.url}/agents/{agent}/messages?wait=25' -H \"Authorization: Bearer {shown_key}\" \\")
     say("""    -d '{"message": "Please refund order A-1001."}'\n""")
 
@@ -101,6 +104,7 @@ def _backend(template: Template, data: Path, endpoint: str | None, name: str) ->
 def _environment(storage: Backend, agents: Path, data: Path, key: str) -> dict[str, str]:
     defaults = {
         "SAYSO_LEASE_SECONDS": "15",  # So that a run goes on soon after a restart.
+        "SAYSO_CONSOLE_EDITING": "on",
         "SAYSO_LINK_SECRET": _saved_secret(data / "link-secret"),
         "SAYSO_MAILBOX": str((data / "mail").resolve()),
         "POWERTOOLS_SERVICE_NAME": "sayso",

@@ -1,9 +1,8 @@
 """When a dialogue is compacted, which of its turns are kept, and what the summary is made from."""
 
-from dataclasses import dataclass
-
 from sayso.core.conversation import ModelTurn, Reply, UserMessage
 from sayso.core.dialogue import BYTES_PER_TOKEN, Dialogue, Entry, texts_of, unwarned
+from sayso.core.frozen import frozen
 
 WARN_AT, COMPACT_AT, KEPT, WORTH_DROPPING, QUOTED = 0.7, 0.8, 0.25, 0.1, 0.1
 """Shares of the context budget."""
@@ -16,7 +15,7 @@ INSTRUCTIONS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Compaction:
     """A turn holds its calls' results, so no cut between turns can part the two."""
 

@@ -5,11 +5,11 @@ import json
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 
 STATE_PREFIX = "$state."
@@ -20,7 +20,7 @@ OPERATORS = ("eq", "ne", *ORDERINGS, "in", "contains")
 Moment = date | time
 
 
-@dataclass(frozen=True)
+@frozen
 class Unknown:
     why: str
     """Names the field but never its value, since it reaches logs and the model."""
@@ -29,7 +29,7 @@ class Unknown:
 Truth = bool | Unknown
 
 
-@dataclass(frozen=True)
+@frozen
 class Value:
     """A value from a rule file, in each way that it can be read. The field's type picks the reading."""
 
@@ -48,7 +48,7 @@ class Value:
         return json.dumps(self.flag) if self.number is None else str(self.number)
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """What conditions can see of a tool call."""
 
@@ -58,7 +58,7 @@ class Call:
     facts: Json | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class All:
     parts: tuple["Condition", ...]
 
@@ -69,7 +69,7 @@ class All:
         return f"({' and '.join(map(str, self.parts))})" if self.parts else "always"
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyOf:
     parts: tuple["Condition", ...]
 
@@ -80,7 +80,7 @@ class AnyOf:
         return f"({' or '.join(map(str, self.parts))})"
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     field: str
     op: str
@@ -192,7 +192,7 @@ def _kind(thing: object) -> str:
             return "an object"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Place:
     """A part of the arguments or the state, with the schemas that may describe it."""
 

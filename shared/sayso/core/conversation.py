@@ -1,9 +1,10 @@
 """What a model is shown and what it says, in no provider's format."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from sayso.core.frozen import frozen
 from sayso.core.record import Json, Record
 
 
@@ -50,18 +51,18 @@ class Reply(Record):
     native: Native | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class UserMessage:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolResult:
     content: str
     is_error: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelTurn:
     """A reply and one result for each of its calls, in the same order."""
 
@@ -69,14 +70,14 @@ class ModelTurn:
     results: tuple[ToolResult, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolSpec:
     name: str
     description: str
     schema: Json
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt:
     instructions: str
     history: Sequence[UserMessage | ModelTurn]

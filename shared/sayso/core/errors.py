@@ -14,6 +14,7 @@ SaysoError
 │   └── ExpiredLink
 ├── Conflict
 │   ├── SessionBusy
+│   ├── EditConflict
 │   ├── AlreadyClaimed
 │   └── AlreadySettled
 ├── OutsideError         a service failed; `transient` says whether to try again
@@ -84,6 +85,10 @@ class Conflict(SaysoError):
 
 class SessionBusy(Conflict):
     code = "session_busy"
+
+
+class EditConflict(Conflict):
+    code = "edit_conflict"
 
 
 class AlreadyClaimed(Conflict):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sayso.core.conditions import Call, Truth
-from sayso.core.rules import Judgement, Rule, Rules, Scope, outcomes
+from sayso.core.rules import Judgement, Rule, Rules, Scope
 
 Part = Literal["decides", "out_of_scope", "does_not_hold", "overridden", "not_reached", "outweighed"]
 """An `outweighed` rule might have decided, but another possible outcome is at least as strict."""
@@ -25,7 +25,7 @@ def steps(
     """In order of precedence."""
     matches = rules.matches(tool, category, scope, call)
     truths = {match.rule.name: match.truth for match in matches}
-    possible = {outcome.rule.name for outcome in outcomes(matches) if outcome.rule}
+    possible = {outcome.rule.name for outcome in rules.outcomes(tool, category, scope, call) if outcome.rule}
     holding = [match.rule for match in matches if match.truth is True]
     final = min((rule for rule in holding if rule.final), key=lambda rule: rule.specificity, default=None)
     first = next((rule for rule in holding if not _overrides(final, rule)), None)
@@ -41,6 +41,8 @@ def steps(
             yield Step(rule, "decides" if decides else "outweighed", truth)
         elif _overrides(final, rule):
             yield Step(rule, "overridden", truth, final)
+        elif first is None or first.name not in possible:  # By a final rule of the deployed file.
+            yield Step(rule, "overridden", truth, next((r for r in rules.rules if r.name in possible), None))
         else:
             yield Step(rule, "not_reached", truth, first)
 

@@ -1,11 +1,10 @@
 """A run as lanes that go on side by side: the agent's own, and one for each sub-agent at work."""
 
-from dataclasses import dataclass
-
+from sayso.core.frozen import frozen
 from sayso.core.state import Call, Run, Thread
 
 
-@dataclass(frozen=True)
+@frozen
 class Lane:
     id: str | None
     """The call that delegated to it. None for the agent's own."""

@@ -5,9 +5,10 @@ number of them, and counts once.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
+from sayso.core.frozen import frozen
 from sayso.core.record import Record
 
 PLATFORMS = ("key", "email", "slack", "lark")
@@ -20,7 +21,7 @@ class Person(Record):
     identities: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class People:
     """`people.yml`."""
 

@@ -121,6 +121,9 @@ class Rules:
     people: People = field(default_factory=People)
     where: str | None = field(default=None, compare=False)
     """The file and line that give the default, or would. None if there is no file."""
+    source: str | bytes = field(default="", compare=False, repr=False)
+    deployed: "Rules | None" = None
+    """The file's, if these have overrides. A call that one of its final rules decides stays so decided."""
 
     def judge(
         self,
@@ -134,11 +137,11 @@ class Rules:
         category: str | None = None,
         facts: Json | None = None,
     ) -> Judgement:
-        matches = self.matches(tool, category, scope, Call(args, schema, state, facts))
+        possible = self.outcomes(tool, category, scope, Call(args, schema, state, facts))
         default = self.default_for(effect)
 
         # Among equals `max` keeps the first, which is the rule that would have taken precedence.
-        winner, doubt = max(outcomes(matches), key=lambda outcome: _strictness(outcome.rule, default))
+        winner, doubt = max(possible, key=lambda outcome: _strictness(outcome.rule, default))
         if winner is None:
             reason = _reason(self._name_default(effect), default, doubt)
             return Judgement(default, None, reason, certain=doubt is None)
@@ -162,6 +165,12 @@ class Rules:
         candidates = (rule for rule in self.in_order(tool, category) if rule.covers(scope))
         evaluated = (Match(rule, rule.when.evaluate(call)) for rule in candidates)
         return [match for match in evaluated if match.truth is not False]
+
+    def outcomes(self, tool: str, category: str | None, scope: Scope, call: Call) -> "list[_Outcome]":
+        own = list(outcomes(self.matches(tool, category, scope, call)))
+        in_file = self.deployed.outcomes(tool, category, scope, call) if self.deployed else []
+        fixed = [outcome for outcome in in_file if outcome.rule and outcome.rule.final]
+        return fixed if fixed and len(fixed) == len(in_file) else fixed + own
 
     def then(self, fallback: "Rules") -> "Rules":
         more = (

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sayso.core import events as e
+from sayso.core.frozen import frozen
 from sayso.core.people import Panel, Person
 from sayso.core.preview import Preview
 from sayso.core.record import Json
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sayso.agent import Agent
 
 
-@dataclass(frozen=True)
+@frozen
 class Asker:
     """For one moment of one run, so that requests which open together have their timers together."""
 

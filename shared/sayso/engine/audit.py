@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
+from sayso.core.frozen import frozen
 from sayso.core.transitions import NEVER
 from sayso.engine import records
 from sayso.engine.keys import Caller
@@ -99,7 +100,7 @@ def _parts(runtime: Runtime, caller: Caller, query: Query, start: str) -> Iterat
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Finder:
     runtime: Runtime
     tenant: str

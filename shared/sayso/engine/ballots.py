@@ -1,11 +1,11 @@
 """A decision, checked against its request: is it the right kind, and from somebody who has a say?"""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from sayso.core import events as e
 from sayso.core import limits
 from sayso.core.errors import Forbidden, InvalidInput, TooLarge
+from sayso.core.frozen import frozen
 from sayso.core.grant import GrantScope, Remember
 from sayso.core.people import Person
 from sayso.core.questions import Answers, check_answers
@@ -16,7 +16,7 @@ from sayso.engine.remembering import grant_for
 from sayso.engine.runtime import Runtime
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     status: Literal["approved", "denied", "answered"]
     by: str
@@ -29,7 +29,7 @@ class Decision:
     payload: Any = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Ballot:
     settlement: e.RequestSettled
     """What is recorded if it is the one that settles the request."""

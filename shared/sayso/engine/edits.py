@@ -7,6 +7,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.record import Json
 from sayso.core.rules import Scope
 from sayso.core.values import identical, storable
+from sayso.engine.overrides import in_force
 from sayso.engine.session import Session
 
 _ONLY_A_PREVIEW_COULD_TELL = (
@@ -44,7 +45,7 @@ def check(session: Session, request: e.RequestOpened, args: Json) -> None:
     Only the agent's code can make a preview, so here the edit's facts are unknown. The worker has them.
     """
     runtime, ref = session.runtime, session.head.ref
-    catalog, more = runtime.catalog, request.ability_rules
+    catalog, more = in_force(runtime, ref.agent).catalog, request.ability_rules
     judgement = judge_through(
         catalog.rules_with(ref.agent, more) if more else catalog.rules(ref.agent),
         Scope(ref.tenant, runtime.environment, ref.agent),

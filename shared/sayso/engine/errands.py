@@ -5,12 +5,12 @@ Each is a delivery of its own, whose number comes from its place here.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from sayso.core.channel import NoticeType
 from sayso.core.events import Destination
+from sayso.core.frozen import frozen
 from sayso.engine.notices import StoredDelivery, StoredNotice
 from sayso.engine.records import StoredRequest
 
@@ -23,7 +23,7 @@ class News(NamedTuple):
     progress: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Errand:
     number: int
     destination: Destination

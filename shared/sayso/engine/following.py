@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from sayso.core import limits
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.engine import cursors, customer_view, deltas
 from sayso.engine.event_types import Envelope, MessageDelta, Piece
@@ -26,7 +26,7 @@ OLD_TEXT_SECONDS = 1
 """No cursor says whether a follower has had a delta. So text that is not growing is held back this long."""
 
 
-@dataclass(frozen=True)
+@frozen
 class News:
     events: list[Json]
     cursor: str

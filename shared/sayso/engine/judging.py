@@ -11,6 +11,7 @@ from sayso.core import limits, transitions
 from sayso.core.binding import judge_through
 from sayso.core.draft import Draft
 from sayso.core.errors import InvalidInput, Refusal, TooLarge
+from sayso.core.frozen import frozen
 from sayso.core.grant import GrantUse
 from sayso.core.preview import Preview
 from sayso.core.record import Json
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _BUILT_IN = Judgement("ask", None, "Built-in tools skip the rules.")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Case:
     call: Call
     record: CallRecord

@@ -5,10 +5,11 @@ import hashlib
 import hmac
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthorized
+from sayso.core.limits import NAME
 from sayso.core.record import Record
 from sayso.engine.paging import Page, page_of
 from sayso.engine.ports import ConditionFailed, Item, Key, Put
@@ -18,7 +19,6 @@ from sayso.engine.store import position
 
 Role = Literal["run", "approve", "admin"]
 
-NAME = r"[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}"
 ROOT = "root"
 ANY_TENANT = "*"
 DEFAULT_TENANT = "default"
@@ -35,6 +35,14 @@ class Caller:
     @property
     def identity(self) -> str:
         return f"key:{self.name}"
+
+    @property
+    def is_operator(self) -> bool:
+        return "admin" in self.roles and self.spans_tenants
+
+    def require_operator(self) -> None:
+        if not self.is_operator:
+            raise Forbidden("this needs a key with the role admin for all tenants")
 
     def require(self, *any_of: Role) -> None:
         if not set(any_of) & set(self.roles):
@@ -64,13 +72,17 @@ class KeyReceipt(Receipt):
 
 def authenticate(runtime: Runtime, token: str, chosen_tenant: str | None) -> Caller:
     name, tenant, roles = _look_up(runtime, token)
-    if chosen_tenant is not None and not re.fullmatch(NAME, chosen_tenant):
-        raise InvalidInput(f"Sayso-Tenant: must match {NAME}")
-    if tenant == ANY_TENANT:
-        return Caller(name, chosen_tenant or DEFAULT_TENANT, roles, spans_tenants=True, token=token)
-    if chosen_tenant not in (None, tenant):
-        raise Forbidden("Sayso-Tenant: this key cannot choose another tenant")
-    return Caller(name, tenant, roles, spans_tenants=False, token=token)
+    spans = tenant == ANY_TENANT
+    caller = Caller(name, DEFAULT_TENANT if spans else tenant, roles, spans_tenants=spans, token=token)
+    return caller if chosen_tenant is None else in_tenant(caller, chosen_tenant, "Sayso-Tenant")
+
+
+def in_tenant(caller: Caller, tenant: str, chosen_in: str) -> Caller:
+    if not re.fullmatch(NAME, tenant):
+        raise InvalidInput(f"{chosen_in}: must match {NAME}")
+    if not (caller.spans_tenants or tenant == caller.tenant):
+        raise Forbidden(f"{chosen_in}: this key cannot choose another tenant")
+    return replace(caller, tenant=tenant)
 
 
 def create(
@@ -131,6 +143,17 @@ def revoked_givers(runtime: Runtime, identities: set[str]) -> dict[str, Revocati
     return {keys[item.key]: runtime.store.unpack(Revocation, item) for item in items}
 
 
+def seal(runtime: Runtime, maker: Caller, token: str) -> str | None:
+    """For a token that a key makes. The root key is never revoked but replaced, and this will show that."""
+    return _root_seal(runtime, token) if maker.name == ROOT else None
+
+
+def still_stands(runtime: Runtime, maker: str, its_seal: str | None, token: str) -> bool:
+    if its_seal:
+        return hmac.compare_digest(its_seal, _root_seal(runtime, token))
+    return not revoked_givers(runtime, {maker})
+
+
 def list_keys(runtime: Runtime, caller: Caller, cursor: str | None, limit: int) -> Page[ApiKey]:
     tenants = [caller.tenant, ANY_TENANT] if caller.name == ROOT else [caller.tenant]
     return page_of(runtime.store, ApiKey, [f"keys/{tenant}" for tenant in tenants], cursor, limit)
@@ -146,6 +169,11 @@ def _look_up(runtime: Runtime, token: str) -> tuple[str, str, tuple[Role, ...]]:
     ):
         return ROOT, ANY_TENANT, get_args(Role)
     raise Unauthorized("Authorization: the key is unknown or revoked")
+
+
+def _root_seal(runtime: Runtime, token: str) -> str:
+    root = runtime.settings.get("SAYSO_API_KEY") or ""
+    return hmac.digest(token.encode(), root.encode(errors="replace"), "sha256").hex()
 
 
 def _manages(caller: Caller, tenant: str) -> bool:

@@ -3,17 +3,17 @@
 import base64
 import hmac
 import json
-from dataclasses import dataclass
 
 from sayso.core.durations import to_seconds
 from sayso.core.errors import DefinitionError, ExpiredLink, ForgedLink
+from sayso.core.frozen import frozen
 from sayso.engine.runtime import Runtime
 
 DEFAULT_LIFETIME = "7d"
 SHORTEST_SECRET = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     request_id: str
     identity: str

@@ -18,6 +18,7 @@ from sayso.core.rules import Scope
 from sayso.core.transcript import Transcript
 from sayso.core.values import parse_json
 from sayso.engine.judging import Judge
+from sayso.engine.overrides import in_force
 from sayso.engine.previews import Previews
 from sayso.engine.roles import cast
 from sayso.engine.session import Session
@@ -31,7 +32,7 @@ E = TypeVar("E")
 class OutsideJudge:
     def __init__(self, session: Session, draft: Draft, transcript: Transcript) -> None:
         self._runtime, self._ref, self._draft = session.runtime, session.head.ref, draft
-        runtime, ref = self._runtime, self._ref
+        runtime, ref = in_force(self._runtime, self._ref.agent), self._ref
         self._call, self._run = draft.run.calls[0], transcript.run.queued
         self._record = transcript.calls[self._call.id]
         agent, name = runtime.catalog.agent(ref.agent), self._record.proposed.name

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from sayso.agent import Agent
+    from sayso.core.overrides import Overrides
     from sayso.core.rules import Rules
 
 T = TypeVar("T")
@@ -171,3 +172,5 @@ class Catalog(Protocol):
     def rules_with(self, name: str, ability_rules: str) -> "Rules": ...
 
     def agent(self, name: str) -> "Agent": ...
+
+    def overridden(self, name: str, overrides: "Overrides") -> "Catalog": ...

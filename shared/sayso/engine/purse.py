@@ -6,9 +6,9 @@ sessions cannot both have its last use, and none has one after it is revoked.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from sayso.core import events as e
+from sayso.core.frozen import frozen
 from sayso.core.grant import Grant
 from sayso.core.people import Person
 from sayso.core.record import Json
@@ -20,7 +20,7 @@ from sayso.engine.runtime import Runtime
 from sayso.engine.store import position
 
 
-@dataclass(frozen=True)
+@frozen
 class Ask:
     """A call that a rule would put to a person."""
 

@@ -1,7 +1,6 @@
 """Tokens with which a browser follows one session. They are among the keys, out of the worker's reach."""
 
 import hashlib
-import hmac
 
 from sayso.core.errors import Unauthorized
 from sayso.core.record import Record
@@ -21,7 +20,6 @@ class ReadToken(Record):
     log: str
     made_by: str
     root_seal: str | None = None
-    """The root key is never revoked, but replaced. This tells whether it has been."""
     expires_at: float
 
 
@@ -32,7 +30,7 @@ def create(session: Session, caller: Caller, seconds: float) -> tuple[ReadToken,
         ref=session.head.ref,
         log=session.head.log,
         made_by=caller.identity,
-        root_seal=_root_seal(runtime, token) if caller.name == keys.ROOT else None,
+        root_seal=keys.seal(runtime, caller, token),
         expires_at=runtime.host.now() + seconds,
     )
     item = runtime.store.pack(_key(token), record, expires_at=int(record.expires_at) + 1)
@@ -42,7 +40,8 @@ def create(session: Session, caller: Caller, seconds: float) -> tuple[ReadToken,
 
 def authenticate(runtime: Runtime, token: str) -> ReadToken:
     record = runtime.store.get(ReadToken, _key(token))
-    if record is None or runtime.host.now() >= record.expires_at or not _has_its_key(runtime, record, token):
+    is_current = record and runtime.host.now() < record.expires_at
+    if not (record and is_current and keys.still_stands(runtime, record.made_by, record.root_seal, token)):
         raise Unauthorized(_REFUSAL)
     return record
 
@@ -53,17 +52,6 @@ def open_session(runtime: Runtime, token: ReadToken, agent: str, session_id: str
     if session is None or session.head.log != token.log:
         raise Unauthorized(_REFUSAL)
     return session
-
-
-def _has_its_key(runtime: Runtime, record: ReadToken, token: str) -> bool:
-    if record.root_seal:
-        return hmac.compare_digest(record.root_seal, _root_seal(runtime, token))
-    return not keys.revoked_givers(runtime, {record.made_by})
-
-
-def _root_seal(runtime: Runtime, token: str) -> str:
-    root = runtime.settings.get("SAYSO_API_KEY") or ""
-    return hmac.digest(token.encode(), root.encode(errors="replace"), "sha256").hex()
 
 
 def _key(token: str) -> Key:

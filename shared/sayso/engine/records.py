@@ -84,6 +84,10 @@ class Tombstone(Record):
     purge_at: float
 
 
+def agent_of(session: Key) -> str:
+    return session.partition.removeprefix("session/").partition("/")[2].partition("/")[0]
+
+
 def log_partition(log: str) -> str:
     return f"log/{log}"
 

@@ -1,13 +1,13 @@
 """What a model call's outcome means for its lane."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from sayso.core import events as e
 from sayso.core import limits, transitions
 from sayso.core.conversation import Reply, Usage
 from sayso.core.draft import Draft
 from sayso.core.errors import ModelError, Unavailable
+from sayso.core.frozen import frozen
 from sayso.core.lanes import lane_of
 from sayso.core.state import Thread
 from sayso.engine.runtime import Runtime
@@ -15,7 +15,7 @@ from sayso.engine.runtime import Runtime
 LONGEST_RETRY_AFTER_SECONDS = 3600
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     """A lane, as it stood when its model was called."""
 

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sayso.core import events as e
 from sayso.core.conversation import ToolSpec
 from sayso.core.dialogue import estimate
+from sayso.core.frozen import frozen
 from sayso.tools.delegation import Delegate
 from sayso.tools.scheduling import SCHEDULING_TOOLS
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sayso.tools.tool import AnyTool
 
 
-@dataclass(frozen=True)
+@frozen
 class Role:
     chain: tuple[str, ...]
     line: tuple["Agent", ...]

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from sayso.core.channel import Channel
 from sayso.core.errors import NotFound
@@ -26,6 +27,8 @@ class Runtime:
     """Reaches one identity in private, on a platform where the agent has no channel to take settings from."""
     scheduler: Scheduler | None = None
     """Without one, the due index alone fires tasks."""
+    editing: Literal["on", "off"] | None = None
+    """Stored overrides hold even when it is off. None is a template that gives no right to read them."""
 
     def new_id(self, prefix: str = "") -> str:
         return prefix + base64.b32encode(self.host.random_bytes(15)).decode().lower()

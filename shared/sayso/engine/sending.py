@@ -8,6 +8,7 @@ from sayso.core.errors import DeliveryError, SaysoError
 from sayso.engine import links
 from sayso.engine.errands import Errand
 from sayso.engine.notices import StoredDelivery, StoredNotice
+from sayso.engine.overrides import in_force
 from sayso.engine.redaction import Redactor
 from sayso.engine.request_views import request_view, time_of
 from sayso.engine.runtime import Runtime
@@ -34,6 +35,8 @@ def _channel(runtime: Runtime, stored: StoredNotice, errand: Errand) -> Channel 
     agent, name = runtime.catalog.agent(stored.ref.agent), errand.destination.name
     if errand.destination.direct:
         return agent.direct_channel(name, stored.ref.tenant) or runtime.default_channel(name)
+    if name not in agent.channels_by_name:  # Only then, so that a bad override holds up no other channel.
+        agent = in_force(runtime, stored.ref.agent).catalog.agent(stored.ref.agent)
     return agent.channels_by_name.get(name)
 
 

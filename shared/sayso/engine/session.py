@@ -49,8 +49,10 @@ class Session:
     @classmethod
     def open(cls, runtime: Runtime, key: Key, *, for_history: bool = False) -> "Session | None":
         head = runtime.store.get(Head, key)
-        if head is None:
-            return None
+        return cls.at(runtime, head, for_history=for_history) if head else None
+
+    @classmethod
+    def at(cls, runtime: Runtime, head: Head, *, for_history: bool = False) -> "Session | None":
         session = cls(runtime, head)
         if for_history and head.control.seq < SNAPSHOT_COMMITS:
             session.control = Control()  # Reading a short log from its start saves a second query.

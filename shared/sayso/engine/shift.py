@@ -16,7 +16,6 @@ from sayso.core.state import Run
 from sayso.core.transitions import NEVER
 from sayso.engine.model_steps import ModelSteps
 from sayso.engine.roles import Role, cast, line_of
-from sayso.engine.session import Session
 from sayso.engine.tool_steps import ToolSteps
 from sayso.engine.workshop import Workshop
 
@@ -25,8 +24,8 @@ LOOK_SECONDS = 2
 
 
 class Shift:
-    def __init__(self, session: Session, worker: str, ends_at: float) -> None:
-        self.shop = shop = Workshop(session, worker, ends_at)
+    def __init__(self, shop: Workshop) -> None:
+        self.shop = shop
         self.log, self.jobs, self.host = shop.log, shop.jobs, shop.host
         self._models, self._tools = ModelSteps(shop), ToolSteps(shop)
         self._roles: dict[tuple[str, ...], Role] = {}
@@ -80,7 +79,9 @@ class Shift:
         return next((lane for lane in ready if not lane.is_blocked and lane.ready_at <= now), None)
 
     def _advance(self, lane: Lane) -> None:
-        if role := self._role(lane):
+        if self.shop.watch.is_outdated():
+            self.shop.is_handing_over = True  # The next shift has the agent as it now is.
+        elif role := self._role(lane):
             (self._tools if lane.calls else self._models).advance(lane, role)
 
     def _role(self, lane: Lane) -> Role | None:

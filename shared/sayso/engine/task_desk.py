@@ -6,7 +6,6 @@ this has not changed, so the limit holds however many runs schedule at once.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Final
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Final
 from sayso.core import events as e
 from sayso.core import slots
 from sayso.core.errors import Conflict, NotFound
+from sayso.core.frozen import frozen
 from sayso.core.record import Json, Record
 from sayso.core.schedule import read_timezone
 from sayso.core.task import TaskSpec
@@ -41,7 +41,7 @@ class Roster(Record):
     task_ids: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskDesk:
     runtime: Runtime
     agent: "Agent"

@@ -6,12 +6,16 @@ from sayso.core import events as e
 from sayso.core import transitions
 from sayso.core.draft import Draft
 from sayso.core.errors import DefinitionError
+from sayso.core.transitions import NEVER
 from sayso.engine.declared import reconcile
+from sayso.engine.overrides import Version, Watch, latest_key
 from sayso.engine.ports import DECLARED_PREFIX, Key
 from sayso.engine.purge import purge
+from sayso.engine.records import Head, agent_of
 from sayso.engine.runtime import Runtime
 from sayso.engine.session import Session
 from sayso.engine.shift import Shift
+from sayso.engine.workshop import Workshop
 
 
 def look_at(runtime: Runtime, subject: str, ends_at: float) -> None:
@@ -21,11 +25,24 @@ def look_at(runtime: Runtime, subject: str, ends_at: float) -> None:
     elif subject.startswith(DECLARED_PREFIX):
         with suppress(DefinitionError):  # Its tasks are left as they are, and their runs say what is wrong.
             reconcile(runtime, subject.removeprefix(DECLARED_PREFIX))
-    elif session := Session.open(runtime, Key(subject), for_history=True):
-        _work_on(session, ends_at)
+    else:
+        head, watch = _read_head(runtime, Key(subject))
+        if head and (session := Session.at(runtime, head, for_history=True)):
+            _work_on(session, watch, ends_at)
 
 
-def _work_on(session: Session, ends_at: float) -> None:
+def _read_head(runtime: Runtime, key: Key) -> tuple[Head | None, Watch]:
+    """The agent's version comes in the same request."""
+    agent, store, now = agent_of(key), runtime.store, runtime.host.now()
+    if not runtime.editing:
+        return store.get(Head, key), Watch(runtime, agent, Version(), NEVER)
+    found = {item.key: item for item in store.table.get_many([key, latest_key(agent)])}
+    head, latest = found.get(key), found.get(latest_key(agent))
+    version = store.unpack(Version, latest) if latest else Version()
+    return store.unpack(Head, head) if head else None, Watch(runtime, agent, version, now)
+
+
+def _work_on(session: Session, watch: Watch, ends_at: float) -> None:
     runtime, worker = session.runtime, session.runtime.new_id()
 
     def begin(draft: Draft, now: float) -> None:
@@ -39,7 +56,7 @@ def _work_on(session: Session, ends_at: float) -> None:
     if not session.control.is_leased_to(worker):
         return
     try:
-        shift = Shift(session, worker, ends_at)
+        shift = Shift(Workshop(session, worker, watch, ends_at))
     except DefinitionError as error:
         _fail(session, worker, e.Ending(status="failed", stop_reason=error.code, error=str(error)))
     else:

@@ -5,6 +5,7 @@ from functools import partial
 from sayso.core import events as e
 from sayso.engine.committer import Committer
 from sayso.engine.jobs import Jobs
+from sayso.engine.overrides import Watch, in_force
 from sayso.engine.session import Session
 
 MARGIN_SECONDS = 15
@@ -12,9 +13,10 @@ MARGIN_SECONDS = 15
 
 
 class Workshop:
-    def __init__(self, session: Session, worker: str, ends_at: float) -> None:
+    def __init__(self, session: Session, worker: str, watch: Watch, ends_at: float) -> None:
         self.session = session
-        self.runtime = runtime = session.runtime
+        self.watch = watch
+        self.runtime = runtime = in_force(session.runtime, watch.agent, watch.version)
         self.host = runtime.host
         self.ref = session.head.ref
         self.agent = runtime.catalog.agent(self.ref.agent)

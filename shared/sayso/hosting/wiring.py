@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from sayso.channels.private import default_channel
 from sayso.core.durations import to_seconds
@@ -30,6 +31,7 @@ def runtime_from_environment() -> Runtime:
         retention_seconds=_duration("SAYSO_SESSION_RETENTION", "never"),
         default_channel=default_channel,
         scheduler=_scheduler() if "SAYSO_SCHEDULE_GROUP" in os.environ else None,
+        editing=_editing(),
     )
 
 
@@ -64,6 +66,11 @@ def _on_sqlite() -> tuple[Store, Queue, Settings]:
         SqliteQueue(database),
         LayeredSettings(os.environ),
     )
+
+
+def _editing() -> Literal["on", "off"] | None:
+    text = os.environ.get("SAYSO_CONSOLE_EDITING")
+    return None if text is None else "on" if text == "on" else "off"
 
 
 def _duration(name: str, default: str) -> float:

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sayso.core.conversation import ModelTurn, Prompt, Reply, Usage
 from sayso.core.errors import ContextOverflow, ModelError
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.models.deadline import Deadline
 from sayso.models.failures import MALFORMED, Rejected, is_about_caching, is_about_streaming, malformed
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Stop = Literal["end_turn", "max_tokens", "refusal", "pause", "discard"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     parts: Sequence[Part]
     reason: str
@@ -29,7 +29,7 @@ class Output:
     usage: Usage
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     body: Json
     headers: Mapping[str, str]

@@ -9,20 +9,21 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from sayso.core.conversation import Native, Reply, ToolCall
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 
 
-@dataclass(frozen=True)
+@frozen
 class Text:
     text: str
     extra: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     id: str
     name: str
@@ -37,7 +38,7 @@ class Call:
         return cls(str(id or ""), str(name or ""), arguments, extra or {})
 
 
-@dataclass(frozen=True)
+@frozen
 class Opaque:
     """Thinking, or anything else that only its provider understands."""
 

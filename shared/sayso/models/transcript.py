@@ -5,9 +5,9 @@ A longer history only appends to the transcript: thinking is signed over everyth
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from sayso.core.conversation import ModelTurn, UserMessage
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.models.mending import CallIds, mend_arguments, mend_name
 from sayso.models.parts import Call, Opaque, Part, Text, unpack
@@ -16,17 +16,17 @@ _EMPTY = "(empty)"
 _NO_REPLY = Text("(no reply)")
 
 
-@dataclass(frozen=True)
+@frozen
 class User:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Assistant:
     parts: Sequence[Part]
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     call_id: str
     content: str
@@ -38,7 +38,7 @@ class Result:
         return f"Error: {self.content}" if self.is_error else self.content
 
 
-@dataclass(frozen=True)
+@frozen
 class Results:
     results: Sequence[Result]
 

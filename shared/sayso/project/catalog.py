@@ -18,7 +18,9 @@ from sayso.core.people import People
 
 if TYPE_CHECKING:
     from sayso.agent import Agent
+    from sayso.core.overrides import Overrides
     from sayso.core.rules import Rules
+    from sayso.project.overlay import Overlay
 
 AGENT_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
@@ -30,9 +32,18 @@ class FolderCatalog:
         self.rules = cache(self._load_rules)
         self.rules_with = cache(self._add_rules)
         self.agent = cache(self._load_agent)
+        self._overlays: dict[str, Overlay] = {}
 
     def names(self) -> list[str]:
         return [name for name in self._names if re.fullmatch(AGENT_NAME, name)]
+
+    def overridden(self, name: str, overrides: "Overrides") -> "Overlay":
+        """The latest is kept, and with it what its tools have cached."""
+        from sayso.project.overlay import Overlay
+
+        if name not in self._overlays or self._overlays[name].overrides != overrides:
+            self._overlays[name] = Overlay(self, name, overrides)
+        return self._overlays[name]
 
     def problems(self) -> dict[str, str | None]:
         """Load every agent, and say what is wrong with each, if anything."""
@@ -70,7 +81,7 @@ class FolderCatalog:
             raise DefinitionError(
                 f"{folder / 'agent.py'}:1: the name {agent.name!r} differs from the folder's"
             )
-        agent = _with_skills_beside(agent, folder)
+        agent = _with_data_files(_with_skills_beside(agent, folder), folder)
         agent.check_rules(self.rules(name))
         check_abilities(agent, self.rules(name).people)
         return agent
@@ -96,6 +107,14 @@ def _with_skills_beside(agent: "Agent", folder: Path) -> "Agent":
     # One without a SKILL.md may be a package of the agent's code.
     filled = [each for each in found if any(skill_files(each))]
     return replace(agent, skills=[*filled, *(agent.skills or ())]) if filled else agent
+
+
+def _with_data_files(agent: "Agent", folder: Path) -> "Agent":
+    if not any(folder.glob("*/*.json")):
+        return agent
+    from sayso.project.data_files import with_files_beside
+
+    return with_files_beside(agent, folder)
 
 
 def _import_agent_module(folder: Path) -> ModuleType:

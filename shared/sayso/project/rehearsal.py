@@ -1,7 +1,7 @@
 """What the engine would make of a call, with nothing stored, sent or run but the tool's preview."""
 
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, cast
@@ -12,6 +12,7 @@ from sayso.core.binding import judge_through
 from sayso.core.conditions import Call
 from sayso.core.conversation import ToolCall
 from sayso.core.explanation import Step, steps
+from sayso.core.frozen import frozen
 from sayso.core.preview import Preview
 from sayso.core.record import Json
 from sayso.core.rules import Judgement, Rules, Scope
@@ -32,7 +33,7 @@ ID = "rehearsal"
 _IDS_ONLY = cast(Runtime, SimpleNamespace(new_id=lambda prefix: ID))
 
 
-@dataclass(frozen=True)
+@frozen
 class Rehearsal:
     agent: Agent
     rules: Rules

@@ -1,5 +1,6 @@
 """Finding and loading an agent's rule file, and the people that all agents share."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sayso.core.errors import DefinitionError
@@ -15,7 +16,7 @@ def parse_rules(text: str | bytes, source: str = "rules.yml", people: People | N
     from sayso.project.rule_syntax import read_rules
     from sayso.project.yaml_file import read_yaml
 
-    return read_rules(read_yaml(text, source), people or People())
+    return replace(read_rules(read_yaml(text, source), people or People()), source=text)
 
 
 def parse_people(text: str | bytes, source: str = "people.yml") -> People:

@@ -50,7 +50,7 @@ def read_rules(root: Node, people: People) -> Rules:
     named: dict[str, Node] = {}
     counts: Counter[str] = Counter()
     for node in nodes:
-        rule = _rule(node, counts, people)
+        rule = read_rule(node, counts, people)
         if rule.name in named:
             raise node.keys.get("name", node).error(
                 f"the name {rule.name!r} is taken by the rule at {named[rule.name].where}"
@@ -61,7 +61,7 @@ def read_rules(root: Node, people: People) -> Rules:
     return Rules(tuple(rules), default, people, file.get("default_decision", root).where)
 
 
-def _rule(node: Node, earlier_by_tool: Counter[str], people: People) -> Rule:
+def read_rule(node: Node, earlier_by_tool: Counter[str], people: People) -> Rule:
     kind = "category" if "category" in node.keys else "tool"
     rule = node.entries("a rule", _RULE_KEYS, required=(kind, "decision"))
     if "tool" in rule and kind == "category":

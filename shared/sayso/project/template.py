@@ -32,7 +32,7 @@ class Route:
     function: Function
 
     def match(self, method: str, path: str) -> dict[str, str] | None:
-        found = re.fullmatch(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(self.path)), path)
+        found = re.fullmatch(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(self.path)) + "/?", path)
         return found.groupdict() if found and method == self.method else None
 
 

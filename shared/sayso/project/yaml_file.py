@@ -20,7 +20,7 @@ MAX_NODES = 200_000
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 _Word = TypeVar("_Word", bound=str)
-_NULLS = ("", "~", "null", "Null", "NULL")
+NULLS = ("", "~", "null", "Null", "NULL")
 _NO_BREAK_SPACE = "\u00a0"
 _CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019")
 
@@ -183,7 +183,7 @@ def _scalar(here: Node, text: str, *, quoted: bool) -> Node:
         raise here.error(f"{text!r} has a no-break space; type a plain one")
     if text.startswith(_CURLY_QUOTES):
         raise here.error(f'{text} has curly quotes; use straight ones (")')
-    return Node(here.where, None if text in _NULLS else text)
+    return Node(here.where, None if text in NULLS else text)
 
 
 def _pair_up(children: list[Node]) -> tuple[dict[str, Node], dict[str, Node]]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from sayso.agent import Agent
 from sayso.core.channel import Channel, Notice, Receipt
+from sayso.core.overrides import Overrides
 from sayso.core.rules import Rules
 from sayso.hosting.host import ThreadHost
+from sayso.project.overlay import Overlay
 from sayso.project.rule_file import with_ability_rules
 
 
@@ -51,6 +53,9 @@ class OneAgentCatalog:
 
     def agent(self, name: str) -> Agent:
         return self.deployed
+
+    def overridden(self, name: str, overrides: Overrides) -> Overlay:
+        return Overlay(self, name, overrides)
 
 
 @dataclass(kw_only=True, eq=False)

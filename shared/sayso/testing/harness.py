@@ -82,6 +82,7 @@ class Harness:
             self._catalog,
             environment,
             default_channel=self._default_channel,
+            editing="on",
         )
         reconcile(self.runtime, self._catalog.name)
 

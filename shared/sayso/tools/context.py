@@ -1,17 +1,18 @@
 """What a running tool knows about its call."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 from sayso.core.errors import DefinitionError
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 
 if TYPE_CHECKING:
     from sayso.engine.task_desk import TaskDesk
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolContext:
     """Given to any parameter annotated with this type. The model neither sees nor sets it."""
 

@@ -10,7 +10,7 @@ from sayso.core.record import Json
 
 def without_base_path(event: Mapping[str, Any]) -> Json:
     """`resource` is the route that matched, so its depth says how much of the path is ours."""
-    depth, parts = (event.get("resource") or "").count("/"), event["path"].split("/")[1:]
+    depth, parts = (event.get("resource") or "").count("/"), event["path"].rstrip("/").split("/")[1:]
     return {**event, "path": "/" + "/".join(parts[-depth:])}
 
 

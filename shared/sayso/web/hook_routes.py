@@ -7,12 +7,12 @@ import base64
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 from sayso.core import limits
 from sayso.core.errors import NotFound, TooLarge
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.engine.runtime import Runtime
 from sayso.web.statuses import report
@@ -23,7 +23,7 @@ _ROUTE = re.compile(r"/hooks/(?P<platform>[^/]+)/(?P<agent>[^/]+)/*\Z")
 """A custom domain's base path may come before it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Hooks:
     runtime: Runtime
 

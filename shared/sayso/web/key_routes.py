@@ -16,8 +16,8 @@ router = Router()
 
 
 class NewKey(Body):
-    name: Annotated[str, Field(pattern=f"^{keys.NAME}$")]
-    tenant: Annotated[str, Field(pattern=rf"^({keys.NAME}|\*)$")] | None = None
+    name: Annotated[str, Field(pattern=f"^{limits.NAME}$")]
+    tenant: Annotated[str, Field(pattern=rf"^({limits.NAME}|\*)$")] | None = None
     roles: Annotated[list[keys.Role], Field(min_length=1, max_length=3)]
 
 

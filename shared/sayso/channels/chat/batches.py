@@ -6,13 +6,14 @@ card, and a click on an old one cannot approve what that one had cut.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 
 from sayso.channels import wording
 from sayso.channels.chat.offers import APPROVE_ALL, DENY_ALL
 from sayso.channels.chat.surface import Offer, Surface
+from sayso.core.frozen import frozen
 from sayso.core.request import Request
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ SHORTEST_CUT = 60
 LONGEST_CUT = 400
 
 
-@dataclass(frozen=True)
+@frozen
 class Row:
     number: int
     request: Request
@@ -34,7 +35,7 @@ class Row:
         return self.request.status == "open"
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     rows: list[Row]
     has_row_buttons: bool

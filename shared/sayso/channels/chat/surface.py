@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sayso.channels import wording
+from sayso.core.frozen import frozen
 from sayso.core.request import Request
 
 
-@dataclass(frozen=True)
+@frozen
 class Offer:
     """A button."""
 

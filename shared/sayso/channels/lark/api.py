@@ -3,13 +3,14 @@
 import hashlib
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from sayso.channels.lark import failures
 from sayso.core.channel import Receipt
 from sayso.core.errors import DeliveryError
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ TOKEN_MARGIN_SECONDS = 300
 UUID_CHARACTERS = 50
 
 
-@dataclass(frozen=True)
+@frozen
 class _Token:
     value: str = field(repr=False)
     good_until: float
@@ -30,7 +31,7 @@ class _Token:
 _tokens: dict["Api", _Token] = {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Api:
     url: str
     app_id: str

@@ -1,7 +1,7 @@
 """What a tool's schema says of the fields that rules test. The real conditions are tried on examples."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from sayso.core.conditions import (
     Unknown,
     Value,
 )
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.core.rules import Rule, suggest
 from sayso.tools.tool import AnyTool
@@ -45,7 +46,7 @@ class _AsRulesRead(GenerateJsonSchema):
         return {"type": "number"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     examples: list[Any]
     """One of each kind of value that it can have. None stands for a missing one too."""

@@ -25,10 +25,13 @@ _ARGUMENTS = re.compile(r"\$ARGUMENTS(?![A-Za-z0-9_]|\[[0-9]+\])")
 class Skill:
     id: str
     """Its folder's path, such as `billing/refunds`."""
-    folder: Path
+    folder: Path | None
+    """None for one that was written in the console, which has no files."""
     name: str
     description: str
     body: str
+    text: str
+    """All of its SKILL.md."""
 
     def filled_with(self, arguments: str) -> str:
         text, places = _ARGUMENTS.subn(lambda _: arguments, self.body)
@@ -37,17 +40,22 @@ class Skill:
 
 def read_skill(skill_id: str, path: Path) -> Skill:
     try:
-        entries, body = _split(read_text(path), path)
+        return parse_skill(skill_id, read_text(path), str(path), path.parent.resolve())
     except Unreadable as error:
         raise DefinitionError(f"{path}:{error.line}: {error}") from None
+
+
+def parse_skill(skill_id: str, text: str, path: str, folder: Path | None) -> Skill:
+    """`path` is only for its errors."""
+    entries, body = _split(text, path)
     description = _value(entries.get("description", "")) or _first_paragraph(body)
     if not (body or description):
         raise DefinitionError(f"{path}:1: the skill is empty; write its instructions, or remove it")
-    name = _value(entries.get("name", "")) or path.parent.name
-    return Skill(skill_id, path.parent.resolve(), name, description, body or description)
+    name = _value(entries.get("name", "")) or skill_id.rpartition("/")[2]
+    return Skill(skill_id, folder, name, description, body or description, text)
 
 
-def _split(text: str, path: Path) -> tuple[dict[str, str], str]:
+def _split(text: str, path: str) -> tuple[dict[str, str], str]:
     if not (opening := _OPENING.match(text)):
         return {}, text.strip()
     opening_line = opening[0].count("\n")

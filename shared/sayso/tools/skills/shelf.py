@@ -35,7 +35,7 @@ class Shelf:
         if not (found := self._named(skill)):
             return "\n".join(["Load one of these by its id:", *map(entry, self._matching(skill))])
         text = found.filled_with(args)
-        if files := files_beside(found.folder):
+        if found.folder and (files := files_beside(found.folder)):
             more = [f"and {len(files) - LISTED_FILES} more"] if len(files) > LISTED_FILES else []
             lines = (f"- {name}" for name in [*files[:LISTED_FILES], *more])
             return "\n".join([text, "", f"Files of {found.id}, which {READ_TOOL} opens:", *lines])
@@ -49,6 +49,8 @@ class Shelf:
         """Read a text file that comes with a skill."""
         if not (found := self._named(skill)):
             raise self._unknown(skill)
+        if found.folder is None:
+            raise NotFound(f"the skill has no file {path!r}")
         return read_beside(found.folder, path)
 
     def _named(self, name: str) -> Skill | None:

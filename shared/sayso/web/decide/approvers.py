@@ -1,9 +1,9 @@
 """A link that has no say can have one that does sent to a listed approver."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sayso.core.errors import InvalidInput
+from sayso.core.frozen import frozen
 from sayso.core.people import Person
 from sayso.engine.own_links import can_be_sent_to, send_own_link
 from sayso.web.decide.visit import Visit
@@ -11,7 +11,7 @@ from sayso.web.decide.visit import Visit
 FIELD = "send_to"
 
 
-@dataclass(frozen=True)
+@frozen
 class Way:
     """One identity of one approver. The page knows it by `key`, which gives no address away."""
 

@@ -1,9 +1,10 @@
 """The requests of one reply on one page, where those that are ticked are decided together."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from sayso.channels import wording
 from sayso.core.errors import AlreadySettled, Forbidden, InvalidInput, SaysoError
+from sayso.core.frozen import frozen
 from sayso.engine.decisions import Decision, decide_all
 from sayso.engine.requests import batch_of
 from sayso.web.decide import spelling
@@ -15,7 +16,7 @@ MEMBER_BYTES = 40_000
 """More would bury its neighbours, and 45 of these fit in a Lambda response."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     members: list[Visit]
     results: dict[str, SaysoError | None] = field(default_factory=dict)

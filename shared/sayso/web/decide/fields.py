@@ -8,7 +8,6 @@ import operator
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property, reduce
@@ -21,6 +20,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from sayso.channels.wording import visible
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.core.values import parse_json
 from sayso.web.decide import spelling
@@ -48,7 +48,7 @@ _BOUNDS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     path: tuple[str, ...]
     value: Any

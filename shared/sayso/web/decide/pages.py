@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -22,7 +21,6 @@ from sayso.web.statuses import status_of
 
 Trouble = Literal["forged", "expired", "deleted", "too_large", "unreadable", "failed"]
 
-_PROBLEM_CHARACTERS = 600
 _FOLDER = Path(__file__).parent / "templates"
 _STYLE = (_FOLDER / "page.css").read_text("utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -57,7 +55,7 @@ def listing(batch: Batch, form: Form, error: SaysoError | None = None) -> Respon
         status, error = 410, None
     else:
         status = _status(error or next(iter(batch.failures), None))
-    problem = error and _sentence(str(error))
+    problem = error and spelling.sentence(str(error))
     return _page(status, "batch", batch=batch, visit=batch.members[0], form=form, problem=problem)
 
 
@@ -101,7 +99,7 @@ def _explained(error: SaysoError, among: list[fields.Field]) -> tuple[fields.Fie
         "edited_args: this request cannot approve them", "these values cannot be approved here"
     )
     faulty = next((each for each in among if cause.startswith((f"{each.label}:", f"{each.label}."))), None)
-    return faulty, _sentence(cause, capital=not faulty)
+    return faulty, spelling.sentence(cause, capital=not faulty)
 
 
 def _why_not(error: SaysoError) -> str:
@@ -109,33 +107,17 @@ def _why_not(error: SaysoError) -> str:
     if isinstance(error, AlreadySettled):
         return "It was already closed."
     return (
-        "Something went wrong on our side; try again." if status_of(error) >= 500 else _sentence(str(error))
+        "Something went wrong on our side; try again."
+        if status_of(error) >= 500
+        else spelling.sentence(str(error))
     )
-
-
-def _sentence(cause: str, *, capital: bool = True) -> str:
-    cause = wording.shorten(cause[0].upper() + cause[1:] if capital else cause, _PROBLEM_CHARACTERS)
-    return cause if cause.endswith((".", "…")) else f"{cause}."
-
-
-def _roughly(span: timedelta) -> str:
-    """Rounded down, so that nobody counts on time that is not there."""
-    for unit, least in (("day", 2), ("hour", 2), ("minute", 1)):
-        if (count := span // timedelta(**{f"{unit}s": 1})) >= least:
-            return f"{count} {unit}{'' if count == 1 else 's'}"
-    return "Less than a minute"
-
-
-def _nothing_hidden(value: object) -> object:
-    """Applied to all that a template prints. `|e` exempts what a person typed, which must come back as is."""
-    return wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 _LOADER = PrecompiledLoader(_FOLDER, configured_in=Path(__file__))
 _TEMPLATES = Environment(
     loader=_LOADER,
     autoescape=True,
-    finalize=_nothing_hidden,
+    finalize=spelling.nothing_hidden,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -143,6 +125,8 @@ _TEMPLATES = Environment(
     optimized=False,  # It would cost more at compile time than it could save.
 )
 _TEMPLATES.globals.update(style=Markup(_STYLE), wording=wording, approvers=approvers)
-_TEMPLATES.filters.update(shown=spelling.markup, roughly=_roughly, moment=wording.moment)
-_TEMPLATES.filters.update(sentence=_sentence, why_not=_why_not, veiled=approvers.veiled, time_of=time_of)
+_TEMPLATES.filters.update(shown=spelling.markup, roughly=spelling.roughly, moment=wording.moment)
+_TEMPLATES.filters.update(
+    sentence=spelling.sentence, why_not=_why_not, veiled=approvers.veiled, time_of=time_of
+)
 _TEMPLATES.tests.update(whole=is_whole)

@@ -2,13 +2,15 @@
 
 import json
 import re
+from datetime import timedelta
 
 from markupsafe import Markup, escape
 
-from sayso.channels.wording import visible
+from sayso.channels.wording import shorten, visible
 from sayso.core.record import Json
 
 _ROW_BYTES = 70
+_PROBLEM_CHARACTERS = 600
 _SPELLED_OUT = re.compile(r"<U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})>")
 _ESCAPED_RUN = re.compile(r"(?:&lt;U\+[0-9A-F]{4,6}&gt;)+")
 
@@ -44,3 +46,21 @@ def as_json(value: object) -> str:
         return found[0] if visible(found[0]) == found[0] else json.dumps(found[0])[1:-1]
 
     return re.sub(r"[^\n -~]", escaped, json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def sentence(cause: str, *, capital: bool = True) -> str:
+    cause = shorten(cause[0].upper() + cause[1:] if capital else cause, _PROBLEM_CHARACTERS)
+    return cause if cause.endswith((".", "…")) else f"{cause}."
+
+
+def roughly(span: timedelta) -> str:
+    """Rounded down, so that nobody counts on time that is not there."""
+    for unit, least in (("day", 2), ("hour", 2), ("minute", 1)):
+        if (count := span // timedelta(**{f"{unit}s": 1})) >= least:
+            return f"{count} {unit}{'' if count == 1 else 's'}"
+    return "Less than a minute"
+
+
+def nothing_hidden(value: object) -> object:
+    """Applied to all that a template prints. `|e` exempts what a person typed, which must come back as is."""
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value

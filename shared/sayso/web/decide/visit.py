@@ -1,11 +1,11 @@
 """A request, as the holder of a link finds it."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from urllib.parse import urlencode
 
 from sayso.core.errors import Forbidden, ForgedLink, InvalidInput
+from sayso.core.frozen import frozen
 from sayso.core.grant import Remember
 from sayso.core.request import Request
 from sayso.engine.ballots import Decision, ballot_for
@@ -21,7 +21,7 @@ SHOWN_BYTES = 4_000_000
 """With the edit form, a page then stays within the 6 MB that Lambda returns."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Visit:
     runtime: Runtime
     link: Link

@@ -1,0 +1,40 @@
+"""Changes to an agent's deployed files. Each replaces the text at one path, such as `rules/large-refunds`."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from pydantic import Field
+
+from sayso.core.record import Record
+
+DEFAULT_DECISION = "default_decision"
+RULE_ORDER = "order"
+RULES = "rules"
+SKILLS = "skills"
+HTTP_TOOLS = "http-tools"
+MCP_SERVERS = "mcp-servers"
+SLACK_CHANNELS = "slack-channels"
+
+
+class Override(Record):
+    text: str | None = None
+    """None deletes what is deployed."""
+    made_on: str | None = None
+    """The digest of what was deployed then, if anything was."""
+
+
+class Overrides(Record):
+    by_path: dict[str, Override] = Field(default_factory=dict)
+
+    @property
+    def texts(self) -> dict[str, str | None]:
+        return {path: each.text for path, each in self.by_path.items()}
+
+
+def digest(text: str | None) -> str | None:
+    return None if text is None else sha256(text.encode()).hexdigest()[:16]
+
+
+def under(folder: str, texts: Mapping[str, str | None]) -> dict[str, str | None]:
+    """By name."""
+    return {path.partition("/")[2]: text for path, text in texts.items() if path.startswith(f"{folder}/")}

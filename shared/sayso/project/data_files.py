@@ -1,0 +1,94 @@
+"""HTTP tools, MCP servers and Slack channels as files beside an agent, such as `http-tools/NAME.json`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from sayso.agent import Agent, DataFile
+from sayso.core.channel import Channel
+from sayso.core.errors import DefinitionError, InvalidInput
+from sayso.core.overrides import HTTP_TOOLS, MCP_SERVERS, SLACK_CHANNELS
+from sayso.core.record import Json
+from sayso.core.values import parse_json
+from sayso.tools.source import ToolSource
+from sayso.tools.tool import AnyTool
+
+FOLDERS = (HTTP_TOOLS, MCP_SERVERS, SLACK_CHANNELS)
+NAME = r"[A-Za-z0-9_-]{1,64}"
+
+
+def with_files_beside(agent: Agent, folder: Path) -> Agent:
+    files = {}
+    for path in sorted(path for kind in FOLDERS for path in (folder / kind).glob("[!.]*.json")):
+        place = f"{path.parent.name}/{path.stem}"
+        try:
+            text = path.read_text("utf-8-sig")
+            files[place] = DataFile(text, make(place, text, confined=False))
+        except (DefinitionError, OSError, UnicodeError) as error:
+            raise DefinitionError(f"{path}:1: {error}") from None
+        if has_in_code(agent, files[place].made):
+            raise DefinitionError(f"{path}:1: the agent's code has one of that name; keep one")
+    return with_files(agent, files) if files else agent
+
+
+def with_files(agent: Agent, files: Mapping[str, DataFile]) -> Agent:
+    """In place of those that it has."""
+    old, new = {id(each.made) for each in agent.data_files.values()}, [each.made for each in files.values()]
+    return replace(
+        agent,
+        tools=[
+            *(t for t in agent.tools if id(t) not in old),
+            *(t for t in new if not isinstance(t, Channel)),
+        ],
+        channels=[
+            *(c for c in agent.channels if id(c) not in old),
+            *(c for c in new if isinstance(c, Channel)),
+        ],
+        data_files=files,
+    )
+
+
+def make(path: str, text: str, *, confined: bool) -> AnyTool | ToolSource | Channel:
+    """`confined` is for one that was made in the console, and so has not been through a code review."""
+    folder, _, name = path.partition("/")
+    if not re.fullmatch(NAME, name):
+        raise DefinitionError("name: 1 to 64 letters, digits, _ or -")
+    try:
+        declared = parse_json(text, "the declaration")
+    except InvalidInput as error:
+        raise DefinitionError(str(error)) from None
+    key = "channel" if folder == SLACK_CHANNELS else "name"
+    if not isinstance(declared, dict) or declared.setdefault(key, name) != name:
+        raise DefinitionError(f"it must be a JSON object whose {key!r}, if it has one, is {name!r}")
+    if folder == HTTP_TOOLS:
+        from sayso.tools.http.tool import HttpTool
+
+        return HttpTool(**declared)
+    if folder == MCP_SERVERS:
+        from sayso.tools.mcp.server import McpServer
+
+        return McpServer(**declared)
+    return _slack(declared)
+
+
+def has_in_code(agent: Agent, made: AnyTool | ToolSource | Channel) -> bool:
+    """Whether its name is taken. One under a source's prefix is, as it would get that source's rules."""
+    bare = with_files(agent, {}) if agent.data_files else agent
+    if isinstance(made, Channel):
+        return made.address in bare.channels_by_name
+    tools = {name for _, each in bare.family() for name in (*each.all_tools, *each.built_in_tools)}
+    sources = [source for _, each in bare.family() for source in each.sources]
+    return made.name in {*tools, *(source.name for source in sources)} or any(
+        source.may_have(made.name) for source in sources
+    )
+
+
+def _slack(declared: Json) -> Channel:
+    from sayso.channels import Slack
+
+    for key, value in declared.items():
+        is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        if key != "channel" and not (key in ("events", "tenants") and is_list):
+            raise DefinitionError(f"{key}: a Slack channel has 'events' and 'tenants', each a list of text")
+    return Slack(**declared)

@@ -1,0 +1,182 @@
+"""Changing an agent without a deployment. A change is checked as a whole agent before it is saved."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Literal
+
+from sayso.agent import Agent
+from sayso.core import limits
+from sayso.core.errors import DefinitionError, Forbidden, InvalidInput, TooLarge
+from sayso.core.overrides import (
+    DEFAULT_DECISION,
+    RULE_ORDER,
+    RULES,
+    SKILLS,
+    Override,
+    Overrides,
+    digest,
+    under,
+)
+from sayso.core.rules import Rules
+from sayso.engine import overrides
+from sayso.engine.keys import Caller
+from sayso.engine.overrides import Version
+from sayso.engine.runtime import Runtime
+from sayso.project import data_files, rule_texts
+from sayso.project.overlay import BadOverride, Overlay
+
+Origin = Literal["deployed", "added", "edited", "deleted"]
+
+_SKILL_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}(/[A-Za-z0-9][A-Za-z0-9_-]{0,63}){0,4}")
+
+
+class Editor:
+    """One agent as of one version. Reading it needs an admin of all tenants, since rules name tenants."""
+
+    def __init__(self, runtime: Runtime, caller: Caller, name: str) -> None:
+        caller.require_operator()
+        runtime.require_agent(name)
+        self._runtime, self._caller, self.name = runtime, caller, name
+        self.version = overrides.latest(runtime, name)
+        self.overrides = overrides.read(runtime, name, self.version)
+        self._catalog = runtime.catalog.overridden(name, self.overrides)
+
+    @property
+    def agent(self) -> Agent:
+        return self._catalog.agent(self.name)
+
+    @property
+    def rules(self) -> Rules:
+        return self._catalog.rules(self.name)
+
+    @cached_property
+    def problem(self) -> DefinitionError | None:
+        """Why the overrides do not fit the deployed agent. `agent`, and maybe `rules`, then raise."""
+        return _problem(self._catalog.agent, self.name)
+
+    @cached_property
+    def deployed(self) -> dict[str, str]:
+        """The text at each path of the deployed files."""
+        catalog = self._runtime.catalog
+        agent = catalog.agent(self.name)
+        skills = agent.shelf.skills if agent.shelf else {}
+        return (
+            rule_texts.texts_of(catalog.rules(self.name))
+            | {f"{SKILLS}/{key}": skill.text for key, skill in skills.items()}
+            | {path: file.text for path, file in agent.data_files.items()}
+        )
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The same, with the overrides."""
+        return self.texts_under(self.overrides)
+
+    def texts_under(self, version: Overrides) -> dict[str, str]:
+        changes = {path: text for path, text in version.texts.items() if not self.is_final(path)}
+        return {path: text for path, text in (self.deployed | changes).items() if text is not None}
+
+    def origin(self, path: str) -> Origin:
+        if path not in self.overrides.by_path or self.is_final(path):
+            return "deployed"
+        return "deleted" if path not in self.texts else "edited" if path in self.deployed else "added"
+
+    def is_final(self, path: str) -> bool:
+        return path in self._final_paths
+
+    def is_outdated(self, path: str) -> bool:
+        """Whether a deployment has changed what the override stands in for. The override still holds."""
+        override = self.overrides.by_path.get(path)
+        return override is not None and override.made_on != digest(self.deployed.get(path))
+
+    def save(self, seen: int, summary: str, texts: Mapping[str, str | None]) -> None:
+        """Set the text at each path, or delete it. `seen` is the version that the person was looking at."""
+        by_path = dict(self.overrides.by_path)
+        for path, text in texts.items():
+            if text == self.deployed.get(path):
+                by_path.pop(path, None)
+            else:
+                by_path[path] = Override(text=text, made_on=digest(self.deployed.get(path)))
+        self._commit(seen, summary, Overrides(by_path=by_path))
+
+    def restore(self, seen: int, summary: str, paths: Iterable[str]) -> None:
+        """Go back to what is deployed at those paths."""
+        self.save(seen, summary, {path: self.deployed.get(path) for path in paths})
+
+    def revert(self, seen: int, summary: str, to: Version) -> None:
+        self._commit(seen, summary, overrides.read(self._runtime, self.name, to))
+
+    def export(self) -> dict[str, str | None]:
+        """The files in the agent's folder that would make the overrides needless. None is one to delete."""
+        files: dict[str, str | None] = {}
+        for path in sorted(self.overrides.by_path):
+            folder = path.partition("/")[0]
+            if folder in (RULES, RULE_ORDER, DEFAULT_DECISION):
+                files["rules.yml"] = files.get("rules.yml") or rule_texts.rule_file(self.rules, self.texts)
+            elif path in self.texts or path in self.deployed:
+                files[f"{path}/SKILL.md" if folder == SKILLS else f"{path}.json"] = self.texts.get(path)
+        return files
+
+    def _commit(self, seen: int, summary: str, new: Overrides) -> None:
+        overrides.require_editor(self._runtime, self._caller)
+        if new == self.overrides:  # As after a double click.
+            return
+        if seen != self.version.number:
+            raise overrides.conflict(self._runtime, self.name)
+        changed = {
+            path: each.text for path, each in new.by_path.items() if each != self.overrides.by_path.get(path)
+        }
+        if len(new.by_path) > limits.OVERRIDES or len(new.model_dump_json().encode()) > limits.OVERRIDE_BYTES:
+            raise TooLarge(
+                f"an agent may have {limits.OVERRIDES} overrides, of {limits.OVERRIDE_BYTES:,} bytes in all; "
+                "export some and deploy them"
+            )
+        for path, text in changed.items():
+            self._check_path(path, text, new)
+        problem = _problem(Overlay(self._runtime.catalog, self.name, new).agent, self.name)
+        # Of two overrides that a deployment has broken, neither could otherwise be dropped first.
+        if problem and (changed or not self.problem):
+            raise InvalidInput(str(problem))
+        overrides.save(self._runtime, self._caller, self.name, seen, summary, new)
+
+    def _check_path(self, path: str, text: str | None, new: Overrides) -> None:
+        folder, _, name = path.partition("/")
+        if self.is_final(path):
+            raise Forbidden(
+                f"the rule {name!r} is final in the deployed file, so only a deployment changes it"
+            )
+        if text is None or path in self.deployed:
+            return
+        if folder == SKILLS:
+            _check_skill_id(name, under(SKILLS, self.deployed | new.texts))
+        elif folder in data_files.FOLDERS:
+            try:
+                made = data_files.make(path, text, confined=True)
+            except DefinitionError as error:
+                raise InvalidInput(str(error)) from None
+            if data_files.has_in_code(self._runtime.catalog.agent(self.name), made):
+                raise InvalidInput(f"name: {name} is taken by something in the agent's code")
+        elif folder not in (RULES, RULE_ORDER, DEFAULT_DECISION):
+            raise InvalidInput(f"{path} is nothing that can be overridden")
+
+    @cached_property
+    def _final_paths(self) -> set[str]:
+        return {f"{RULES}/{rule.name}" for rule in self._runtime.catalog.rules(self.name).rules if rule.final}
+
+
+def _problem(load: Callable[[str], Agent], name: str) -> DefinitionError | None:
+    try:
+        load(name)
+    except BadOverride as error:
+        return error.cause
+    return None
+
+
+def _check_skill_id(skill_id: str, others: Iterable[str]) -> None:
+    """It has to do as a folder's path when it is exported, on any system."""
+    if not _SKILL_ID.fullmatch(skill_id):
+        raise InvalidInput("id: letters, digits, _ and -, with / after each group, as in billing/refunds")
+    for other in others:
+        one, two = sorted([f"{skill_id}/".casefold(), f"{other}/".casefold()], key=len)
+        if other != skill_id and two.startswith(one):
+            raise InvalidInput(f"id: {skill_id} and the skill {other} would share a folder")

@@ -1,0 +1,98 @@
+"""An agent with its overrides. As with the files, only `agent` runs its code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from sayso.core.errors import DefinitionError
+from sayso.core.overrides import SKILLS, Overrides, under
+from sayso.core.rules import Rules
+from sayso.engine.ports import Catalog
+from sayso.project import rule_texts
+from sayso.project.rule_file import with_ability_rules
+
+if TYPE_CHECKING:
+    from sayso.agent import Agent
+
+
+class BadOverride(DefinitionError):
+    """It was sound when it was saved, so a deployment has taken away something that it needs."""
+
+    def __init__(self, cause: DefinitionError) -> None:
+        super().__init__(f"an override no longer fits the agent; mend or undo it in the console: {cause}")
+        self.cause = cause
+
+
+class Overlay:
+    """A `Catalog`. It fails closed: without one of its overrides, an agent might do what that forbids."""
+
+    def __init__(self, deployed: Catalog, name: str, overrides: Overrides) -> None:
+        self._deployed, self._name, self.overrides = deployed, name, overrides
+        self._rules_with = cache(lambda text: with_ability_rules(self._rules, text))
+
+    def names(self) -> list[str]:
+        return self._deployed.names()
+
+    def rules(self, name: str) -> Rules:
+        return self._rules if name == self._name else self._deployed.rules(name)
+
+    def rules_with(self, name: str, ability_rules: str) -> Rules:
+        is_own = name == self._name
+        return self._rules_with(ability_rules) if is_own else self._deployed.rules_with(name, ability_rules)
+
+    def agent(self, name: str) -> "Agent":
+        return self._agent if name == self._name else self._deployed.agent(name)
+
+    def overridden(self, name: str, overrides: Overrides) -> Catalog:
+        return self._deployed.overridden(name, overrides)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        deployed = self._deployed.rules(self._name)
+        with _blaming_overrides():
+            return rule_texts.overridden(deployed, self.overrides.texts)
+
+    @cached_property
+    def _agent(self) -> "Agent":
+        deployed, rules = self._deployed.agent(self._name), self._rules
+        with _blaming_overrides():
+            agent = self._with_skills(self._with_data_files(deployed))
+            agent.check_rules(rules)
+        return agent
+
+    def _with_data_files(self, agent: "Agent") -> "Agent":
+        from sayso.agent import DataFile
+        from sayso.project import data_files
+
+        files = dict(agent.data_files)
+        for path, text in self.overrides.texts.items():
+            if path.partition("/")[0] not in data_files.FOLDERS:
+                continue
+            files.pop(path, None)
+            made = None if text is None else data_files.make(path, text, confined=True)
+            # The code's own wins, so that moving a tool from the console into code breaks nothing.
+            if text and made and not data_files.has_in_code(agent, made):
+                files[path] = DataFile(text, made)
+        return data_files.with_files(agent, files)
+
+    def _with_skills(self, agent: "Agent") -> "Agent":
+        if not (texts := under(SKILLS, self.overrides.texts)):
+            return agent
+        from sayso.tools.skills.document import parse_skill
+
+        folders = {key: skill.folder for key, skill in agent.shelf.skills.items()} if agent.shelf else {}
+        edited = {
+            key: None if text is None else parse_skill(key, text, f"skill {key!r}", folders.get(key))
+            for key, text in texts.items()
+        }
+        return replace(agent, edited_skills=edited)
+
+
+@contextmanager
+def _blaming_overrides() -> Iterator[None]:
+    try:
+        yield
+    except DefinitionError as error:
+        raise BadOverride(error) from None

@@ -1,0 +1,112 @@
+"""A rule file as one text for each rule, which is how it is overridden, and those texts as rules again."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import yaml
+
+from sayso.core.errors import DefinitionError
+from sayso.core.overrides import DEFAULT_DECISION, RULE_ORDER, RULES, under
+from sayso.core.people import People
+from sayso.core.rules import Decision, Rule, Rules
+from sayso.project.rule_syntax import read_rule
+from sayso.project.yaml_file import NULLS, Node, read_yaml
+
+_NAME_CHARACTERS = 200
+_DECISIONS: tuple[Decision, ...] = get_args(Decision)
+
+
+def texts_of(rules: Rules) -> dict[str, str]:
+    """By path. A rule's name is in its path and not in its text."""
+    nodes = read_yaml(rules.source, "rules").pairs("the file")["rules"].items("rules") if rules.rules else []
+    texts = {
+        f"{RULES}/{rule.name}": as_yaml({k: v for k, v in node.pairs("a rule").items() if k != "name"})
+        for rule, node in zip(rules.rules, nodes, strict=True)
+    }
+    order = {RULE_ORDER: order_text([rule.name for rule in rules.rules])}
+    return texts | order | ({DEFAULT_DECISION: rules.default} if rules.default else {})
+
+
+def order_text(names: Sequence[str]) -> str:
+    return json.dumps(list(names), indent=0, ensure_ascii=False)
+
+
+def overridden(deployed: Rules, changes: Mapping[str, str | None]) -> Rules:
+    """A final rule stays as it is deployed, even if it was not yet final when it was changed."""
+    by_name = {rule.name: rule for rule in deployed.rules}
+    for name, text in under(RULES, changes).items():
+        if name in by_name and by_name[name].final:
+            continue
+        if text is None:
+            by_name.pop(name, None)
+        else:
+            by_name[name] = parse_rule(name, text, deployed.people)
+    default = deployed.default
+    if DEFAULT_DECISION in changes:
+        word = changes[DEFAULT_DECISION]
+        default = Node("the default:1", word).word("it", _DECISIONS) if word else None
+    names = _in_order(by_name, json.loads(changes.get(RULE_ORDER) or "[]"))
+    return replace(deployed, rules=tuple(by_name[name] for name in names), default=default, deployed=deployed)
+
+
+def parse_rule(name: str, text: str, people: People) -> Rule:
+    if name != name.strip() or not name.isprintable() or not 0 < len(name) <= _NAME_CHARACTERS:
+        raise DefinitionError(f"name: a rule's is one line of 1 to {_NAME_CHARACTERS} characters")
+    node = read_yaml(text, f"rule {name!r}")
+    rule = read_rule(node, Counter(), people)
+    if "name" in node.keys and rule.name != name:
+        raise node.keys["name"].error(f"this rule is named {name!r}; leave 'name' out")
+    return replace(rule, name=name)
+
+
+def rule_file(rules: Rules, texts: Mapping[str, str]) -> str:
+    """The file that has those rules. It has no comments, and its aliases are written out."""
+    nodes = []
+    for rule in rules.rules:
+        entries = read_yaml(texts[f"{RULES}/{rule.name}"], rule.name).pairs("a rule")
+        nodes.append(Node("", {"name": Node("", rule.name)} | entries))
+    default = {"default_decision": Node("", rules.default)} if rules.default else {}
+    return as_yaml(default | {"rules": Node("", nodes)})
+
+
+def as_yaml(entries: Mapping[str, Node]) -> str:
+    """Each value is quoted if it was, since `"100"` and `100` compare differently."""
+    document = [yaml.DocumentStartEvent(), *_events(Node("", dict(entries))), yaml.DocumentEndEvent()]
+    stream = [yaml.StreamStartEvent(), *document, yaml.StreamEndEvent()]
+    return str(yaml.emit(stream, allow_unicode=True, width=10**6))
+
+
+def _events(node: Node) -> Iterator[yaml.Event]:
+    match node.content:
+        case dict(pairs):
+            yield yaml.MappingStartEvent(None, None, True, flow_style="field" in pairs)
+            for key, value in pairs.items():
+                yield from (*_events(Node("", key)), *_events(value))
+            yield yaml.MappingEndEvent()
+        case list(items):
+            is_flat = all(isinstance(each.content, str) for each in items)
+            yield yaml.SequenceStartEvent(None, None, True, flow_style=is_flat)
+            for each in items:
+                yield from _events(each)
+            yield yaml.SequenceEndEvent()
+        case text:
+            is_quoted = node.quoted or text in NULLS
+            yield yaml.ScalarEvent(
+                None, None, (True, True), "~" if text is None else text, style='"' if is_quoted else None
+            )
+
+
+def _in_order(names: Collection[str], wanted: Sequence[str]) -> list[str]:
+    """A rule that was deployed since the order was chosen follows the one that it follows in its file."""
+    chosen = set(wanted)
+    followers: dict[str | None, list[str]] = {None: []}
+    leader = None
+    for name in names:
+        if name in chosen:
+            leader, followers[name] = name, [name]
+        else:
+            followers[leader].append(name)
+    return [name for leader in dict.fromkeys([None, *wanted]) for name in followers.get(leader, ())]

@@ -1,0 +1,18 @@
+"""`/console`. Only a request for it imports the rest, so the API's other routes start no slower."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sayso.core.record import Json
+from sayso.web.app import App
+
+RESOURCES = ("/console", "/console/{page}")
+
+
+class AppWithConsole(App):
+    def resolve(self, event: Mapping[str, Any], context: Any) -> Json:
+        if event.get("resource") not in RESOURCES:
+            return super().resolve(event, context)
+        from sayso.web.console.serving import serve
+
+        return serve(self.runtime, event)

@@ -1,0 +1,115 @@
+"""An agent's overrides: what differs from the deployed files, who changed what, going back, and export."""
+
+import io
+import tarfile
+from collections.abc import Iterator
+from difflib import unified_diff
+from itertools import islice
+from typing import NamedTuple
+
+from sayso.core.errors import InvalidInput, NotFound
+from sayso.core.overrides import Overrides
+from sayso.engine import overrides
+from sayso.engine.overrides import Change, Version
+from sayso.web.console.rendering import render
+from sayso.web.console.replies import Reply, download, redirect
+from sayso.web.console.routing import action, page
+from sayso.web.console.visit import Visit
+
+_PAGE = 25
+_DIFFERENCE_LINES = 400
+_MARKS = {"+": "added", "-": "removed", "@": "gap"}
+
+
+class Difference(NamedTuple):
+    path: str
+    lines: list[tuple[str, str]]
+    """Each with its kind."""
+    is_cut: bool
+
+
+@page("changes", "operator")
+def changes(visit: Visit) -> Reply:
+    editor = visit.editor
+    found = overrides.history(
+        visit.runtime, visit.agent, after=visit.query.get("cursor", ""), limit=_PAGE + 1
+    )
+    return render(
+        visit,
+        "changes",
+        editor=editor,
+        differences=list(_differences(visit, Overrides(), editor.overrides)),
+        files={} if editor.problem else editor.export(),
+        history=found[:_PAGE],
+        cursor=found[_PAGE - 1].id if len(found) > _PAGE else None,
+    )
+
+
+@action("changes", "restore", "operator")
+def restore(visit: Visit) -> Reply:
+    path = visit.form.get("path", "")
+    visit.editor.restore(visit.seen, f"Went back to the deployed {path}", [path])
+    return redirect(visit.url("changes"), f"{path} is as deployed again.")
+
+
+@action("changes", "restore-all", "operator")
+def restore_all(visit: Visit) -> Reply:
+    visit.editor.revert(visit.seen, "Went back to the deployed files", Version())
+    return redirect(visit.url("changes"), "The agent is as deployed again.")
+
+
+@page("change", "operator")
+def change(visit: Visit) -> Reply:
+    found, before, after = _change(visit)
+    contents = (overrides.read(visit.runtime, visit.agent, each) for each in (before, after))
+    return render(visit, "change", change=found, differences=list(_differences(visit, *contents)))
+
+
+@action("change", "revert", "operator")
+def revert(visit: Visit) -> Reply:
+    _, before, after = _change(visit)
+    target = after if visit.form.get("to") == "after" else before
+    visit.editor.revert(visit.seen, f"Went back to version {target.number}", target)
+    return redirect(visit.url("changes"), f"The agent is as it was at version {target.number}.")
+
+
+@page("export", "operator")
+def export(visit: Visit) -> Reply:
+    files = {path: text for path, text in visit.editor.export().items() if text is not None}
+    if "file" not in visit.query:
+        return download(f"{visit.agent}.tar", _archive(visit.agent, files, visit.now), "application/x-tar")
+    if (path := visit.query["file"]) not in files:
+        raise NotFound("no override is of that file")
+    return download(path.rpartition("/")[2], files[path])
+
+
+def _change(visit: Visit) -> tuple[Change, Version, Version]:
+    found = overrides.find_change(visit.runtime, visit.agent, visit.query.get("id", ""))
+    if found.before is None or found.after is None:
+        raise InvalidInput("that entry changed no override")
+    return found, found.before, found.after
+
+
+def _differences(visit: Visit, before: Overrides, after: Overrides) -> Iterator[Difference]:
+    """Where nothing is overridden, the text is that of today's deployment."""
+    old, new = visit.editor.texts_under(before), visit.editor.texts_under(after)
+    for path in sorted(before.by_path.keys() | after.by_path.keys()):
+        if before.by_path.get(path) != after.by_path.get(path):
+            compared = unified_diff(
+                old.get(path, "").splitlines(), new.get(path, "").splitlines(), lineterm=""
+            )
+            lines = [
+                (_MARKS.get(line[0], "kept"), line[1:]) for line in islice(compared, 3, _DIFFERENCE_LINES)
+            ]
+            yield Difference(path, lines, next(compared, None) is not None)
+
+
+def _archive(folder: str, files: dict[str, str], now: float) -> str:
+    """Uncompressed, a tar of text is itself text, which API Gateway passes on without being told its type."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, text in files.items():
+            member, data = tarfile.TarInfo(f"{folder}/{path}"), text.encode()
+            member.size, member.mtime = len(data), int(now)
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue().decode()

@@ -1,0 +1,76 @@
+"""The templates. Whatever they print is escaped, and has its invisible characters spelt out."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from sayso.channels import wording
+from sayso.core import limits
+from sayso.web.console import assets
+from sayso.web.console.replies import Reply
+from sayso.web.console.visit import Visit
+from sayso.web.decide import spelling
+from sayso.web.statuses import status_of
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    finalize=spelling.nothing_hidden,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+def render(visit: Visit, template: str, /, **values: object) -> Reply:
+    """Templates get `visit`, and the macros of ui.html as `ui`."""
+    ui = TEMPLATES.get_template("ui.html").make_module({"visit": visit})
+    status = status_of(visit.problem) if visit.problem else 200
+    return render_bare(status, template, visit=visit, ui=ui, **values)
+
+
+def render_bare(status: int, template: str, /, **values: object) -> Reply:
+    return Reply(status, TEMPLATES.get_template(f"{template}.html").render(values))
+
+
+def _as_time(at: datetime | float) -> datetime:
+    return at if isinstance(at, datetime) else datetime.fromtimestamp(at, UTC)
+
+
+def _span(length: timedelta | float) -> str:
+    """Such as `340 ms`, `4.2 s` or `3 h 5 min`."""
+    seconds = max(0, length.total_seconds() if isinstance(length, timedelta) else length)
+    if seconds < 1:
+        return f"{int(seconds * 1000)} ms"
+    if seconds < 60:
+        return f"{int(seconds * 10) / 10:g} s"
+    minutes, rest = divmod(int(seconds), 60)
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "min"), (rest, "s")]
+    first = next(place for place, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count} {unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def _from_now(at: datetime | float, now: float) -> str:
+    ahead = _as_time(at).timestamp() - now
+    if abs(ahead) < 60:
+        return "in under a minute" if ahead > 1 else "just now"
+    rough = spelling.roughly(timedelta(seconds=abs(ahead)))
+    return f"in {rough}" if ahead > 0 else f"{rough} ago"
+
+
+def _explained(error: object) -> str:
+    """A message may start with a field's name or a file's, whose case matters."""
+    return spelling.sentence(str(error), capital=str(error).partition(" ")[0].isalpha())
+
+
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+TEMPLATES.globals.update(wording=wording, limits=limits, assets_version=assets.VERSION)
+TEMPLATES.filters.update(
+    as_time=_as_time, span=_span, from_now=_from_now, counted=_counted, explained=_explained
+)
+TEMPLATES.filters.update(sentence=spelling.sentence, moment=wording.moment, shown=spelling.markup)

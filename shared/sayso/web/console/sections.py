@@ -1,0 +1,6 @@
+"""The console's sections. Importing one adds its routes."""
+
+# ruff: noqa: F401
+import sayso.web.console.changes
+
+HOME = "inbox"

@@ -1,0 +1,90 @@
+"""One request to the console, by somebody who has signed in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlencode
+
+from sayso.core.errors import EditConflict, InvalidInput, NotFound, SaysoError
+from sayso.engine.keys import Caller
+from sayso.engine.runtime import Runtime
+from sayso.engine.sign_ins import SignIn
+from sayso.web.console.routing import ROUTES
+from sayso.web.decide.form import Form
+
+if TYPE_CHECKING:
+    from sayso.project.editor import Editor
+
+
+@dataclass(frozen=True)
+class Visit:
+    runtime: Runtime
+    sign_in: SignIn
+    page: str
+    query: Mapping[str, str]
+    form: Form = field(default_factory=dict)
+    """What was posted, if anything."""
+    problem: SaysoError | None = None
+    """Why that was refused."""
+    news: str = ""
+    """What the form before this page did."""
+    is_partial: bool = False
+    """Whether htmx asked."""
+    base_url: str = ""
+    """The API's, as far as the request shows it."""
+
+    @property
+    def caller(self) -> Caller:
+        return self.sign_in.caller
+
+    @cached_property
+    def now(self) -> float:
+        return self.runtime.host.now()
+
+    @property
+    def chosen_agent(self) -> str | None:
+        return self.query.get("agent") or next(iter(self.runtime.catalog.names()), None)
+
+    @property
+    def agent(self) -> str:
+        if self.chosen_agent is None:
+            raise NotFound("there are no agents yet; each is a folder under agents/ with an agent.py")
+        self.runtime.require_agent(self.chosen_agent)
+        return self.chosen_agent
+
+    @cached_property
+    def editor(self) -> "Editor":
+        from sayso.project.editor import Editor
+
+        return Editor(self.runtime, self.caller, self.agent)
+
+    @property
+    def can_edit(self) -> bool:
+        return self.caller.is_operator and self.runtime.editing == "on"
+
+    @property
+    def seen(self) -> int:
+        """The version of the agent that the form was filled in against."""
+        text = self.form.get("version", "")
+        if not (text.isascii() and text.isdecimal() and len(text) < 10):
+            raise InvalidInput("version: the form does not say which version it changes")
+        return int(text)
+
+    @property
+    def version_for_forms(self) -> str:
+        """A refused form keeps its version, until its sender has been told of the newer one."""
+        kept = "" if isinstance(self.problem, EditConflict) else self.form.get("version", "")
+        return kept or str(self.editor.version.number)
+
+    def url(self, page: str, /, **query: object) -> str:
+        """It keeps the agent. A value that is None or empty is left out."""
+        known = self.chosen_agent if self.chosen_agent in self.runtime.catalog.names() else None
+        given = {name: value for name, value in ({"agent": known} | query).items() if value not in (None, "")}
+        return f"{page}?{urlencode(given, quote_via=quote, errors='replace')}" if given else page
+
+    def here(self, **changes: object) -> str:
+        return self.url(self.page, **{**self.query, **changes})
+
+    def may(self, page: str, do: str | None = None) -> bool:
+        return (page, do) in ROUTES and ROUTES[page, do].admits(self.caller)
