@@ -20,6 +20,8 @@ FOR_FEW_AGENTS = {
     "sayso.tools.skills",
     "sayso.tools.http",
     "sayso.engine.deltas",
+    "sayso.engine.tasks",
+    "sayso.engine.task_views",
 }
 
 

@@ -7,7 +7,7 @@ not, so a call can have several possible outcomes, and it gets the strictest.
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 from sayso.core.conditions import ALWAYS, Call, Condition, Truth, Unknown
 from sayso.core.errors import DefinitionError
+from sayso.core.frozen import frozen
 from sayso.core.people import Panel, People, Person
 from sayso.core.record import Json
 
@@ -28,14 +29,14 @@ _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _VERBS = {"allow": "allows this call", "ask": "requires approval", "deny": "denies this call"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Scope:
     tenant: str
     environment: str
     agent: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Asking:
     """Whom an `ask` rule asks, where, and what it does about silence."""
 
@@ -52,7 +53,7 @@ class Asking:
         return Panel(approvers=self.approvers, excluded=excluded, quorum=self.quorum)
 
 
-@dataclass(frozen=True)
+@frozen
 class Judgement:
     decision: Decision
     rule: str | None
@@ -70,7 +71,7 @@ class Judgement:
     """For a sub-agent's call, each rule that asks. `rule` is then all their names."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     name: str
     tool: str
@@ -113,7 +114,7 @@ class Match(NamedTuple):
     truth: Truth
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     rules: tuple[Rule, ...] = ()
     default: Decision | None = None

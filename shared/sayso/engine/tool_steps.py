@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from copy import deepcopy
 from functools import partial
 from itertools import islice, takewhile
+from typing import TYPE_CHECKING
 
 from sayso.core import events as e
 from sayso.core import limits, transitions
@@ -20,12 +21,14 @@ from sayso.engine.jobs import Job
 from sayso.engine.judging import Judge
 from sayso.engine.previews import Previews, Wanted
 from sayso.engine.roles import Role
-from sayso.engine.task_desk import TaskDesk
 from sayso.engine.workshop import Workshop
 from sayso.tools.context import ToolContext
 from sayso.tools.delegation import Delegate
 from sayso.tools.paging import system_read_result
 from sayso.tools.tool import AnyTool
+
+if TYPE_CHECKING:
+    from sayso.engine.task_desk import TaskDesk
 
 _CAUSE_CHARACTERS = 1000
 
@@ -178,9 +181,14 @@ class ToolSteps:
             shadow=queued.shadow,
             started_by=queued.started_by,
             chain=role.chain,
-            tasks=TaskDesk(shop.runtime, shop.agent, shop.ref, queued, call_id),
+            tasks=partial(self._task_desk, queued, call_id),
             read_result=partial(self._read_result, record.lane, role.agent.result_characters),
         )
+
+    def _task_desk(self, queued: e.RunQueued, call_id: str) -> "TaskDesk":
+        from sayso.engine.task_desk import TaskDesk  # With all that tasks need, which few runs do.
+
+        return TaskDesk(self.shop.runtime, self.shop.agent, self.shop.ref, queued, call_id)
 
     def _read_result(self, lane: str | None, characters: int, call_id: str, offset: int) -> str:
         """Only its own lane's. From the log itself, since it may lie before the summary."""

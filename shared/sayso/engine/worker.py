@@ -7,7 +7,6 @@ from sayso.core import transitions
 from sayso.core.draft import Draft
 from sayso.core.errors import DefinitionError
 from sayso.core.transitions import NEVER
-from sayso.engine.declared import reconcile
 from sayso.engine.overrides import Version, Watch, latest_key
 from sayso.engine.ports import DECLARED_PREFIX, Key
 from sayso.engine.purge import purge
@@ -23,6 +22,8 @@ def look_at(runtime: Runtime, subject: str, ends_at: float) -> None:
     if subject.startswith("purge/"):
         purge(runtime, Key(subject))
     elif subject.startswith(DECLARED_PREFIX):
+        from sayso.engine.declared import reconcile  # With all that tasks need, which few runs do.
+
         with suppress(DefinitionError):  # Its tasks are left as they are, and their runs say what is wrong.
             reconcile(runtime, subject.removeprefix(DECLARED_PREFIX))
     else:

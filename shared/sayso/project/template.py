@@ -1,13 +1,13 @@
 """The SAM template, which is also what local runs are routed and provisioned from."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from sayso.core.errors import DefinitionError
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 
 _PACKAGE = Path(__file__).parents[1]
@@ -15,7 +15,7 @@ SCAFFOLD = _PACKAGE / "scaffold" if (_PACKAGE / "scaffold").is_dir() else _PACKA
 """Sayso's own project files: copied into a wheel, and at the top of a checkout."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     name: str
     """Its folder under `functions/`."""
@@ -25,7 +25,7 @@ class Function:
     timeout_seconds: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     method: str
     path: str

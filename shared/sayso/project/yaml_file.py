@@ -5,12 +5,13 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 
 import yaml
 
 from sayso.core.errors import DefinitionError
+from sayso.core.frozen import frozen
 from sayso.core.rules import suggest
 
 MAX_BYTES = 1024 * 1024
@@ -25,7 +26,7 @@ _NO_BREAK_SPACE = "\u00a0"
 _CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019")
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     where: str
     content: "str | list[Node] | dict[str, Node] | None"

@@ -29,7 +29,7 @@ class ToolContext:
     """The JSON that came with the approval."""
     shadow: bool = False
     started_by: str | None = None
-    tasks: "TaskDesk | None" = field(default=None, repr=False, compare=False)
+    tasks: Callable[[], "TaskDesk"] | None = field(default=None, repr=False, compare=False)
     read_result: Callable[[str, int], str] | None = field(default=None, repr=False, compare=False)
     """This and `tasks` are for the built-in tools."""
     chain: tuple[str, ...] = ()

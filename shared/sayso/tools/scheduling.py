@@ -55,7 +55,7 @@ def system_cancel_scheduled_task(ctx: ToolContext, task_id: str) -> Json:
 
 def _desk(ctx: ToolContext) -> "TaskDesk":
     assert ctx.tasks, "only a worker calls a built-in tool"
-    return ctx.tasks
+    return ctx.tasks()
 
 
 SCHEDULING_TOOLS: list[AnyTool] = [
