@@ -125,6 +125,7 @@ class Deployment:
             retention_seconds=self.retention_seconds,
             default_channel=lambda identity: Private(to=identity),
             scheduler=self.scheduler if kind == "scheduled_task" else None,
+            editing="on" if "overrides" in self.features else None,
         )
 
         def finish(job):

@@ -7,6 +7,7 @@ from math import inf
 
 from sayso import Agent, Delegation, Preview, Refusal, Tool, ToolContext
 from sayso.core.errors import DefinitionError, OutcomeUnknown
+from sayso.project.overlay import Overlay
 from tests.simulation.channels import Chat, Feed
 from tests.simulation.model import CONTEXT_TOKENS, Improviser
 from tests.simulation.policies import as_rules, policies
@@ -14,6 +15,7 @@ from tests.simulation.timetables import DECLARED, OWN_TASKS
 from tests.simulation.world import Process, current_process
 
 DEPTH, STEPS_OF_A_CHILD = 2, 3
+SAVE_SECONDS = 120
 STAFF = {"teller": ("clerk", "courier"), "clerk": ("intern",), "intern": ("courier",), "courier": ()}
 """Each agent's sub-agents. The intern's is one too deep."""
 AMOUNTS = [5, 50, "50.00", 500, 500, 500, "700.5", 2000, 9000]
@@ -138,11 +140,13 @@ class Release:
     ):
         self.saves_twice, self.run_approved, self.broken = saves_twice, run_approved, broken
         self.token_budgets, self.schedules = token_budgets or {}, schedules
-        self._policies = policies(**terms)
+        self._policies = [
+            each for each in policies(**terms) if "children" in features or each.tool not in STAFF
+        ]
         self._rules = as_rules(self._policies, stop)
         tools = [
             Tool(look, effect="read"),
-            Tool(save, effect="write", idempotent=saves_twice, timeout=120),
+            Tool(save, effect="write", idempotent=saves_twice, timeout=SAVE_SECONDS),
             Tool(pay, name="pay", timeout=120),
             Tool(refund, timeout=120, preview=preview_refund, category="returns"),
             Tool(credit, effect="destructive", timeout=120, category="returns"),
@@ -184,6 +188,9 @@ class Release:
 
     def rules_with(self, name, ability_rules):
         return self._rules
+
+    def overridden(self, name, overrides):
+        return Overlay(self, name, overrides)
 
     def agent(self, name):
         if self.broken:

@@ -13,6 +13,7 @@ from sayso.engine.ballots import Ballot
 from sayso.engine.committer import Committer
 from sayso.engine.errands import Errand
 from sayso.engine.outside_judging import OutsideJudge
+from sayso.engine.overrides import Watch
 from sayso.engine.ports import Put
 from sayso.engine.previews import Previews
 
@@ -153,6 +154,14 @@ def without_judging_again_at_a_claim(patch):
     patch.setattr(OutsideJudge, "may_start", lambda self: True)
 
 
+def without_the_overrides_revision_check(patch):
+    patch.setattr(Put, "replacing", lambda earlier, item: Put(item))
+
+
+def without_watching_for_overrides(patch):
+    patch.setattr(Watch, "is_outdated", lambda self: False)
+
+
 class Catch(NamedTuple):
     complaint: str
     mix: str
@@ -184,6 +193,8 @@ SABOTAGES = {
     without_the_rosters_revision_check: Catch("limit of tasks", "tasks own_tasks", 46),
     without_removing_a_schedule: Catch("outlived its task", "tasks", 1),
     without_the_due_index_behind_scheduler: Catch("neither fired nor skipped|never settled", "tasks", 65),
+    without_the_overrides_revision_check: Catch("had not seen", "overrides", 1),
+    without_watching_for_overrides: Catch("override forbade", "overrides", 143),
     without_telling_claimants_apart: Catch("two claimants", "outside", 0),
     without_judging_again_at_a_claim: Catch(
         "against the rules|without leave|past another rule", "outside", 15

@@ -9,6 +9,7 @@ from sayso.core.transitions import NEVER
 from sayso.engine import due, session, store
 from sayso.engine.keys import Caller
 from tests.simulation import audits, followers, promises
+from tests.simulation.admins import Admins
 from tests.simulation.approvers import Approvers
 from tests.simulation.deployment import Deployment
 from tests.simulation.outsiders import SHORT_WAIT_SECONDS, Outsiders
@@ -69,6 +70,7 @@ MIXES = {
     "tasks declared": 1,
     "outside": 2,
     "outside grants": 1,
+    "overrides": 1,
 }
 """The features that a seed may have, and the weight of each mix. With few at a time, a seed stays cheap."""
 
@@ -91,6 +93,9 @@ def simulate(seed, trace=False, mix=None):
             )
             approvers = Approvers(People(deployment), 0.8 if "grants" in features else 0.1)
             planners, outsiders = Planners(deployment), Outsiders(deployment)
+            admins = Admins(deployment)
+            for _ in range(2 if "overrides" in features else 0):
+                world.actor(admins.work)
             _storm(world, deployment, approvers, planners, outsiders)
             calm_from, audited = world.now, []
             logs = _to_the_end(world, deployment, approvers, planners)
@@ -98,6 +103,7 @@ def simulate(seed, trace=False, mix=None):
                 world.actor(partial(audits.export, deployment, tenant, audited))
             world.run(world.now + 60)
         promises.check(logs, deployment, approvers, planners, outsiders, audited, calm_from)
+        admins.check(logs)
         for entry in logs.entries:
             detail = getattr(entry.event, "outcome", None) or getattr(entry.event, "status", "")
             world.seen[f"{entry.event.type} {detail}".strip()] += 1

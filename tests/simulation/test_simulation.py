@@ -29,6 +29,7 @@ def test_the_promises_hold_and_every_fault_and_event_occurs():
         *FAULTS,
         *("lost race", "bulk decision", "waited for ever", "revoked grant", "revoked key"),
         *("streamed text", "outside: claimed", "outside: already_claimed", "outside: reported late"),
+        *("override: saved", "override: edit_conflict"),
         *(f"task: {what}" for what in TASKS),
         *(f"told {what}" for what in (*get_args(NoticeType), "a batch", "in private")),
         *(f"grant used: {what}" for what in GRANTS_USED),

@@ -96,6 +96,10 @@ class Process:
         self._dies_at = world.now + seconds
         world.processes.add(self)
 
+    @property
+    def was_frozen(self):
+        return self._frozen_until > 0
+
     def now(self):
         return self.world.now + self.skew
 

@@ -1,6 +1,7 @@
 """A rule file as one text for each rule, which is how it is overridden, and those texts as rules again."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -67,7 +68,8 @@ def rule_file(rules: Rules, texts: Mapping[str, str]) -> str:
     nodes = []
     for rule in rules.rules:
         entries = read_yaml(texts[f"{RULES}/{rule.name}"], rule.name).pairs("a rule")
-        nodes.append(Node("", {"name": Node("", rule.name)} | entries))
+        name = Node("", rule.name, quoted=not re.fullmatch(r"[\w-]+", rule.name))
+        nodes.append(Node("", {"name": name} | entries))
     default = {"default_decision": Node("", rules.default)} if rules.default else {}
     return as_yaml(default | {"rules": Node("", nodes)})
 
