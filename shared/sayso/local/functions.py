@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sayso.core.overrides import HTTP_TOOLS, MCP_SERVERS, SLACK_CHANNELS
 from sayso.core.record import Json
 from sayso.local.container import Container, InvocationFailed
 from sayso.project.template import Function
@@ -30,7 +31,11 @@ class Functions:
         """Changes when a file of any agent does."""
         stamps = []
         for path in Path(self._environment["SAYSO_AGENTS_DIR"]).rglob("*"):
-            if path.suffix in _SOURCE_SUFFIXES:
+            if path.suffix in _SOURCE_SUFFIXES or path.parent.name in (
+                HTTP_TOOLS,
+                MCP_SERVERS,
+                SLACK_CHANNELS,
+            ):
                 with suppress(OSError):  # Editors leave dead links, and files that come and go.
                     stamps.append((path, path.stat().st_mtime_ns))
         return hash(frozenset(stamps))

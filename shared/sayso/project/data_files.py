@@ -1,9 +1,11 @@
 """HTTP tools, MCP servers and Slack channels as files beside an agent, such as `http-tools/NAME.json`."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sayso.agent import Agent, DataFile
 from sayso.core.channel import Channel
@@ -14,6 +16,10 @@ from sayso.core.values import parse_json
 from sayso.tools.source import ToolSource
 from sayso.tools.tool import AnyTool
 
+if TYPE_CHECKING:
+    from sayso.tools.http.tool import HttpTool
+    from sayso.tools.mcp.server import McpServer
+
 FOLDERS = (HTTP_TOOLS, MCP_SERVERS, SLACK_CHANNELS)
 NAME = r"[A-Za-z0-9_-]{1,64}"
 
@@ -23,9 +29,9 @@ def with_files_beside(agent: Agent, folder: Path) -> Agent:
     for path in sorted(path for kind in FOLDERS for path in (folder / kind).glob("[!.]*.json")):
         place = f"{path.parent.name}/{path.stem}"
         try:
-            text = path.read_text("utf-8-sig")
+            text = _read(path)
             files[place] = DataFile(text, make(place, text, confined=False))
-        except (DefinitionError, OSError, UnicodeError) as error:
+        except (DefinitionError, OSError) as error:
             raise DefinitionError(f"{path}:1: {error}") from None
         if has_in_code(agent, files[place].made):
             raise DefinitionError(f"{path}:1: the agent's code has one of that name; keep one")
@@ -61,15 +67,12 @@ def make(path: str, text: str, *, confined: bool) -> AnyTool | ToolSource | Chan
     key = "channel" if folder == SLACK_CHANNELS else "name"
     if not isinstance(declared, dict) or declared.setdefault(key, name) != name:
         raise DefinitionError(f"it must be a JSON object whose {key!r}, if it has one, is {name!r}")
-    if folder == HTTP_TOOLS:
-        from sayso.tools.http.tool import HttpTool
-
-        return HttpTool(**declared)
-    if folder == MCP_SERVERS:
-        from sayso.tools.mcp.server import McpServer
-
-        return McpServer(**declared)
-    return _slack(declared)
+    if folder == SLACK_CHANNELS:
+        return _slack(declared)
+    made = _remote(folder, declared)
+    if confined:
+        made.confine()
+    return made
 
 
 def has_in_code(agent: Agent, made: AnyTool | ToolSource | Channel) -> bool:
@@ -84,9 +87,30 @@ def has_in_code(agent: Agent, made: AnyTool | ToolSource | Channel) -> bool:
     )
 
 
+def _remote(folder: str, declared: Json) -> "HttpTool | McpServer":
+    if folder == HTTP_TOOLS:
+        from sayso.tools.http.tool import HttpTool
+
+        return HttpTool(**declared)
+    from sayso.tools.mcp.server import McpServer
+
+    return McpServer(**declared)
+
+
+def _read(path: Path) -> str:
+    """Windows may add a byte order mark, and PowerShell's `>` writes UTF-16."""
+    data = path.read_bytes()
+    try:
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
+    except UnicodeError:
+        raise DefinitionError("save the file as UTF-8 text") from None
+
+
 def _slack(declared: Json) -> Channel:
     from sayso.channels import Slack
 
+    if not isinstance(declared.pop("label", ""), str):  # It is for people who read the file or the console.
+        raise DefinitionError("label: must be text")
     for key, value in declared.items():
         is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
         if key != "channel" and not (key in ("events", "tenants") and is_list):

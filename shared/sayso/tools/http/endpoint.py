@@ -27,14 +27,15 @@ class Endpoint:
         self._check_url()
         self._check_headers()
 
-    def url(self, args: Json, secrets: Secrets) -> str:
+    def url(self, args: Json, secrets: Secrets | None) -> str:
         base, _, own_query = self._origin.fill({}, secrets).partition("?")
-        _check_origin(base, f"url: {self._origin.text}")
+        if secrets:
+            _check_origin(base, f"url: {self._origin.text}")
         path = self.path.fill(args, secrets, _encoded, partial(quote, safe="/:@"))
         query = "&".join(filter(None, [own_query, self.query.fill(args, secrets, _encoded, _encoded)]))
         return (base.rstrip("/") + path if path else base) + (f"?{query}" if query else "")
 
-    def filled_headers(self, args: Json, secrets: Secrets) -> dict[str, str]:
+    def filled_headers(self, args: Json, secrets: Secrets | None) -> dict[str, str]:
         filled = {}
         for name, template in self.headers.items():
             if not template.is_absent(args):

@@ -8,6 +8,8 @@ from functools import cache
 import httpx
 
 from sayso.core.errors import OutsideError
+from sayso.tools.http.confined_transport import transport_for
+from sayso.tools.http.confinement import OutOfBounds
 from sayso.tools.http.request import Request
 from sayso.tools.http.wire import connect_seconds, limited, silence_libraries
 
@@ -25,16 +27,19 @@ class Exchange:
     """Why there is no status, or no text. It never quotes a library's message, which may quote the URL."""
 
 
-async def exchange(request: Request, seconds: float) -> Exchange:
+async def exchange(request: Request, seconds: float, *, confined: bool) -> Exchange:
     result = Exchange()
     timeout = httpx.Timeout(None, connect=connect_seconds(seconds))
     defaults = {"user-agent": "sayso", "accept-encoding": "identity"}
     try:
+        transport = transport_for(httpx, _trust(), confined=confined)
         # A client of its own: a shared one would pass cookies between tenants, and a kept connection that
         # died while Lambda was frozen would turn a call that was never received into an unknown outcome.
         async with (
             asyncio.timeout(seconds),
-            httpx.AsyncClient(verify=_trust(), timeout=timeout, headers=defaults) as client,
+            httpx.AsyncClient(
+                verify=_trust(), timeout=timeout, headers=defaults, transport=transport
+            ) as client,
         ):
             silence_libraries()
             built = client.build_request(
@@ -47,6 +52,7 @@ async def exchange(request: Request, seconds: float) -> Exchange:
     except TimeoutError:
         result.trouble = f"timed out after {seconds:g} s"
     except OutsideError as error:
+        result.was_sent &= not isinstance(error, OutOfBounds)
         result.trouble = str(error)
     except Exception as error:  # Whatever it is, what matters is how far the request got.
         result.was_sent &= not isinstance(error, _BEFORE_SENDING)

@@ -34,6 +34,10 @@ class RemoteTool(Tool[..., str]):
     def _interface(self) -> tuple[str, Arguments]:
         return self._declared
 
+    def outline(self, args: Json) -> str:
+        """What a call would send. No setting is read for it."""
+        raise NotImplementedError
+
     def __call__(self, context: ToolContext, /, **args: Any) -> str:
         return self.run(args, context)
 

@@ -23,6 +23,15 @@ class Request:
     headers: dict[str, str]
     content: bytes | None
 
+    def as_text(self) -> str:
+        """For a person, of one whose settings have not been filled in."""
+        url = re.sub(r"%7B(secret|setting)%3A(\w+)%7D", r"{\1:\2}", self.url)
+        lines = [f"{self.method} {url}", *(f"{name}: {value}" for name, value in self.headers.items())]
+        body = (
+            ["", json.dumps(json.loads(self.content), indent=2, ensure_ascii=False)] if self.content else []
+        )
+        return "\n".join([*lines, *body])
+
 
 class RequestTemplate:
     def __init__(
@@ -48,7 +57,7 @@ class RequestTemplate:
     def templates(self) -> list[Template]:
         return [*self._endpoint.templates, *self._query.values(), *_templates_in(self._body)]
 
-    def fill(self, args: Json, secrets: Secrets) -> Request:
+    def fill(self, args: Json, secrets: Secrets | None) -> Request:
         args = {name: self._fields[name].as_sent(value) for name, value in args.items()}
         url, headers = self._endpoint.url(args, secrets), self._endpoint.filled_headers(args, secrets)
         pairs = [
@@ -117,7 +126,7 @@ def _templates_in(value: Any) -> Iterator[Template]:
             yield from _templates_in(each)
 
 
-def _filled(value: Any, args: Json, secrets: Secrets) -> Any:
+def _filled(value: Any, args: Json, secrets: Secrets | None) -> Any:
     """A value that is one field alone keeps that field's type, and is left out if the field is."""
 
     def is_sent(part: Any) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from sayso.core.errors import DefinitionError
+from sayso.tools.http.confinement import check_settings
 
 HIDDEN = "[hidden]"
 _ENTITIES = {
@@ -19,11 +20,13 @@ _ENTITIES = {
 
 
 class Secrets:
-    def __init__(self, setting: Callable[[str], str | None]) -> None:
-        self._setting = setting
+    def __init__(self, setting: Callable[[str], str | None], *, confined: bool = False) -> None:
+        self._setting, self.confined = setting, confined
         self._hidden: set[str] = set()
 
     def read(self, name: str, *, hidden: bool) -> str:
+        if self.confined:
+            check_settings([name])
         value = (self._setting(name) or "").strip()
         if not value:
             raise DefinitionError(f"the {'secret' if hidden else 'setting'} {name} is not set")

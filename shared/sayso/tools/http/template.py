@@ -38,16 +38,21 @@ class Template:
     def fill(
         self,
         args: Json,
-        secrets: Secrets,
+        secrets: Secrets | None,
         encode_argument: Callable[[str], str] = str,
         encode_setting: Callable[[str], str] = str,
     ) -> str:
-        """In one pass, so that what is filled in is never read as a template."""
+        """In one pass, so that what is filled in is never read as a template.
+
+        Without `secrets`, settings stay as they are written.
+        """
 
         def value(place: re.Match[str]) -> str:
             if place["field"]:
                 return encode_argument(as_text(args[place["field"]]))
-            if place["kind"]:
+            if place["kind"] and secrets is None:
+                return place[0]
+            if place["kind"] and secrets:
                 return encode_setting(secrets.read(place["setting"], hidden=place["kind"] == "secret"))
             return place["escaped"]
 

@@ -16,6 +16,7 @@ from sayso.core.values import Text
 from sayso.tools.arguments import Arguments
 from sayso.tools.awaiting import awaited
 from sayso.tools.context import ToolContext
+from sayso.tools.http.confinement import check_settings
 from sayso.tools.http.endpoint import HEADER_NAME, Endpoint
 from sayso.tools.http.fields import Field, typed
 from sayso.tools.http.remote import Declaration, RemoteTool, declaring, is_refusal
@@ -51,7 +52,9 @@ class HttpDeclaration(Declaration):
 class HttpTool(RemoteTool):
     """Takes the keys of `HttpDeclaration`. All are JSON, so `HttpTool(**json.loads(text))` works."""
 
-    def __init__(self, **declaration: Any) -> None:
+    confined = False
+
+    def __init__(self, /, **declaration: Any) -> None:
         with declaring(f"HttpTool {declaration.get('name', '')}".strip()):
             self.declaration = declared = HttpDeclaration.model_validate(declaration)
             if (declared.idempotency_header or "").lower() in map(str.lower, declared.headers):
@@ -72,14 +75,22 @@ class HttpTool(RemoteTool):
             **declared.model_dump(include={"name", "idempotent", "timeout", "category"}),
         )
 
+    def confine(self) -> None:
+        check_settings(self.named_settings)
+        self.confined = True
+
+    def outline(self, args: Json) -> str:
+        return self._request.fill(args, None).as_text()
+
     def _send(self, context: ToolContext, args: Json) -> str:
         from sayso.tools.http.exchange import exchange  # Slow to import, and only a worker needs it.
 
-        secrets = Secrets(context.setting)
+        secrets = Secrets(context.setting, confined=self.confined)
         request = self._request.fill(args, secrets)
         if header := self.declaration.idempotency_header:
             request.headers[header] = context.idempotency_key
-        return self._result(cast("Exchange", awaited(exchange(request, self.patience_seconds))), secrets)
+        got = awaited(exchange(request, self.patience_seconds, confined=self.confined))
+        return self._result(cast("Exchange", got), secrets)
 
     def _result(self, got: "Exchange", secrets: Secrets) -> str:
         if not got.was_sent:

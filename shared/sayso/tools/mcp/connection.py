@@ -15,7 +15,11 @@ from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from sayso.core.errors import OutsideError
 from sayso.core.record import Json
+from sayso.tools.http.confined_transport import transport_for
+from sayso.tools.http.confinement import OutOfBounds
+from sayso.tools.http.endpoint import Endpoint
 from sayso.tools.http.remote import is_refusal
+from sayso.tools.http.secrets import Secrets
 from sayso.tools.http.wire import connect_seconds, limited, silence_libraries
 
 T = TypeVar("T")
@@ -24,7 +28,7 @@ MESSAGE_BYTES = 5_000_000
 """Of one response, and of all the pages of a listing."""
 PAGES = 100
 _GOODBYE_SECONDS = 1
-_BEFORE_SENDING = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_BEFORE_SENDING = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, OutOfBounds)
 _BEFORE_ACTING = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.URL_ELICITATION_REQUIRED)
 """The SDK makes up errors with the other standard codes when it cannot read an answer."""
 
@@ -38,8 +42,9 @@ class Trouble(Exception):
 
 
 class Connection:
-    def __init__(self, url: str, headers: dict[str, str], seconds: float) -> None:
-        self._url, self._headers, self._seconds = url, headers, seconds
+    def __init__(self, endpoint: Endpoint, secrets: Secrets, seconds: float) -> None:
+        self._url, self._headers = endpoint.url({}, secrets), endpoint.filled_headers({}, secrets)
+        self._seconds, self._confined = seconds, secrets.confined
         self._listed: list[Any] = []
         self._tool: str | None = None
         self._key = ""
@@ -105,6 +110,7 @@ class Connection:
             headers={"user-agent": "sayso", **self._headers, "accept-encoding": "identity"},
             timeout=httpx2.Timeout(None, connect=connect_seconds(self._seconds)),
             verify=_trust(),
+            transport=transport_for(httpx2, _trust(), confined=self._confined),
             max_redirects=0,
             event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )

@@ -57,7 +57,7 @@ def list_tools(server: McpDeclaration, endpoint: Endpoint, secrets: Secrets) -> 
 
 def _fetch(server: McpDeclaration, endpoint: Endpoint, secrets: Secrets) -> list[Any]:
     seconds = min(to_seconds(server.timeout), LISTING_SECONDS)
-    connection = Connection(endpoint.url({}, secrets), endpoint.filled_headers({}, secrets), seconds)
+    connection = Connection(endpoint, secrets, seconds)
     try:
         return cast(list[Any], awaited(connection.list_tools()))
     except Trouble as trouble:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sayso.core.durations import to_seconds
 from sayso.core.errors import DefinitionError, OutsideError
+from sayso.tools.http.confinement import check_settings
 from sayso.tools.http.endpoint import Endpoint
 from sayso.tools.http.remote import declaring
 from sayso.tools.http.secrets import Secrets
@@ -27,7 +28,9 @@ class _Listing(NamedTuple):
 class McpServer(ToolSource):
     """Takes the keys of `McpDeclaration`, which are all JSON."""
 
-    def __init__(self, **declaration: Any) -> None:
+    confined = False
+
+    def __init__(self, /, **declaration: Any) -> None:
         with declaring(f"McpServer {declaration.get('name', '')}".strip()):
             self.declaration = McpDeclaration.model_validate(declaration)
             self.declaration.check()
@@ -43,10 +46,14 @@ class McpServer(ToolSource):
         self.named_settings = [name for each in self._endpoint.templates for name in each.settings]
         self._listings: dict[tuple[str, ...], _Listing] = {}
 
+    def confine(self) -> None:
+        check_settings(self.named_settings)
+        self.confined = True
+
     def tools(self, setting: Callable[[str], str | None]) -> Sequence[AnyTool]:
         from sayso.tools.mcp.listing import list_tools  # The SDK is slow to import.
 
-        secrets = Secrets(setting)
+        secrets = Secrets(setting, confined=self.confined)
         # Agents may share a server and have their own keys, and what it lists may depend on the key.
         asker = (self._endpoint.url({}, secrets), *self._endpoint.filled_headers({}, secrets).values())
         earlier, seconds = self._listings.get(asker), to_seconds(self.declaration.cache_for)

@@ -22,7 +22,7 @@ DESCRIPTION_CHARACTERS = 4_000
 
 class McpTool(RemoteTool):
     def __init__(self, server: McpDeclaration, endpoint: Endpoint, listed: Json, secrets: Secrets) -> None:
-        self._endpoint, self._listed = endpoint, listed
+        self._endpoint, self._listed, self._confined = endpoint, listed, secrets.confined
         description, hints = listed.get("description"), listed.get("annotations")
         hints = hints if isinstance(hints, dict) else {}
         super().__init__(
@@ -36,10 +36,13 @@ class McpTool(RemoteTool):
             category=server.name,
         )
 
+    def outline(self, args: Json) -> str:
+        call = json.dumps({"name": self._listed["name"], "arguments": args}, indent=2, ensure_ascii=False)
+        return f"tools/call to {self._endpoint.url({}, None)}\n\n{call}"
+
     def _send(self, context: ToolContext, args: Json) -> str:
-        secrets, server = Secrets(context.setting), f"The MCP server {self.category}"
-        url, headers = self._endpoint.url({}, secrets), self._endpoint.filled_headers({}, secrets)
-        connection = Connection(url, headers, self.patience_seconds)
+        secrets, server = Secrets(context.setting, confined=self._confined), f"The MCP server {self.category}"
+        connection = Connection(self._endpoint, secrets, self.patience_seconds)
         try:
             result = cast(Json, awaited(connection.call_tool(self._listed, args, context.idempotency_key)))
         except Trouble as trouble:
