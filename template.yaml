@@ -584,8 +584,15 @@ Resources:
                 Action: secretsmanager:GetSecretValue
                 Resource:
                   - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/system/SAYSO_API_KEY-??????
-                  # For the previews of outside requests.
+                  # For the console, and the previews of outside requests.
                   - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/settings/*
+              - !If
+                - EditsInConsole
+                - Effect: Allow
+                  # The last is for setting one again while it waits to be deleted.
+                  Action: [secretsmanager:CreateSecret, secretsmanager:PutSecretValue, secretsmanager:DeleteSecret, secretsmanager:RestoreSecret]
+                  Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/settings/*
+                - !Ref AWS::NoValue
 
   ResolveApprovalRole:
     Type: AWS::IAM::Role

@@ -182,7 +182,7 @@ def test_one_setting_holds_all_firing_and_what_was_missed_then_fires_once(open_o
     office.harness.advance("5h")
     assert office.sessions() == []
 
-    office.harness.runtime.settings._environment[PAUSE_SETTING] = "false"
+    office.harness.runtime.settings.environment[PAUSE_SETTING] = "false"
     office.harness.advance("6m")
     assert [office.get(task)["run_count"] for task in tasks] == [1, 1]
 

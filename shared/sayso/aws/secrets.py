@@ -1,12 +1,18 @@
 """Secret settings, on Secrets Manager."""
 
 import time
+from collections.abc import Collection
 
 from sayso.aws.service import AwsError, Service
 
 CACHE_SECONDS = 300
 
 _SAYSOS_OWN = {"SAYSO_API_KEY", "SAYSO_LINK_SECRET"}
+_ABSENT = "ResourceNotFoundException"
+_BEING_DELETED = "InvalidRequestException"
+_RECOVERY_DAYS = 7
+_CONNECTIONS = 10
+"""As many as botocore keeps."""
 
 
 def secret_id(prefix: str, name: str) -> str:
@@ -15,6 +21,8 @@ def secret_id(prefix: str, name: str) -> str:
 
 
 class SecretsVault:
+    cache_seconds = CACHE_SECONDS
+
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._secrets = Service("secretsmanager")
@@ -23,19 +31,31 @@ class SecretsVault:
 
     def get(self, name: str) -> str | None:
         fresh_until, value = self._cache.get(name, (0, None))
-        if time.time() >= fresh_until:
-            value = self._fetch(name)
-            self._cache[name] = (time.time() + CACHE_SECONDS, value)
-        return value
+        return value if time.time() < fresh_until else self._refresh(name)
+
+    def read(self, names: Collection[str]) -> dict[str, str]:
+        """Side by side, since the right to BatchGetSecretValue cannot be limited to a folder."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_CONNECTIONS) as threads:
+            values = threads.map(self._refresh, names)
+        return {name: value for name, value in zip(names, values, strict=True) if value}
 
     def put(self, name: str, value: str) -> None:
         secret = secret_id(self._prefix, name)
-        try:
-            self._secrets.call("put_secret_value", SecretId=secret, SecretString=value)
-        except AwsError as error:
-            if error.name != "ResourceNotFoundException":
-                raise
+        refusal = self._write(secret, value)
+        if refusal == _ABSENT:
             self._secrets.call("create_secret", Name=secret, SecretString=value)
+        elif refusal == _BEING_DELETED:
+            self._secrets.call("restore_secret", SecretId=secret)
+            self._secrets.call("put_secret_value", SecretId=secret, SecretString=value)
+        self._cache.pop(name, None)
+
+    def remove(self, name: str) -> None:
+        """Blanked first: setting it again has to restore it, which must not bring the old value back."""
+        secret = secret_id(self._prefix, name)
+        if not self._write(secret, " "):
+            self._secrets.call("delete_secret", SecretId=secret, RecoveryWindowInDays=_RECOVERY_DAYS)
         self._cache.pop(name, None)
 
     def names(self) -> list[str]:
@@ -44,12 +64,27 @@ class SecretsVault:
         names = {each: each.rpartition("/")[2] for each in ids}
         return sorted(name for each, name in names.items() if each == secret_id(self._prefix, name))
 
+    def _write(self, secret: str, value: str) -> str | None:
+        """Gives the reason if there is no secret to write to."""
+        try:
+            self._secrets.call("put_secret_value", SecretId=secret, SecretString=value)
+        except AwsError as error:
+            if error.name not in (_ABSENT, _BEING_DELETED):
+                raise
+            return error.name
+        return None
+
+    def _refresh(self, name: str) -> str | None:
+        value = self._fetch(name)
+        self._cache[name] = (time.time() + CACHE_SECONDS, value)
+        return value
+
     def _fetch(self, name: str) -> str | None:
         try:
             found = self._secrets.call("get_secret_value", SecretId=secret_id(self._prefix, name))
         except AwsError as error:
-            # The second is what a secret that is scheduled for deletion gives.
-            if error.name in ("ResourceNotFoundException", "InvalidRequestException"):
+            if error.name in (_ABSENT, _BEING_DELETED):
                 return None
             raise
-        return str(found["SecretString"])
+        value: str = found.get("SecretString", "")
+        return value if value.strip() else None

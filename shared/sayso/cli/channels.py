@@ -1,7 +1,6 @@
 """`sayso channels`."""
 
 import json
-import os
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -10,11 +9,11 @@ from uuid import uuid4
 
 import typer
 
-from sayso.cli.options import AgentName, Agents, OptionalStackName, Region, find_stack
+from sayso.cli.options import AgentName, Agents, Data, OptionalStackName, Region, find_stack, local_settings
 from sayso.cli.output import fail, say
 from sayso.core.channel import Notice, by_name
 from sayso.core.errors import DeliveryError, SaysoError
-from sayso.core.events import Ending
+from sayso.engine.channel_tests import ENDING
 from sayso.hosting.settings import LayeredSettings
 from sayso.project.catalog import FolderCatalog
 
@@ -28,15 +27,14 @@ def send_test(
     agents: Agents = Path("agents"),
     stack: OptionalStackName = None,
     region: Region = None,
+    data: Data = Path(".sayso"),
 ) -> None:
     """Send a real test message from this machine, with its settings or, with --stack, that stack's."""
     named = by_name(_catalog(agents, agent).agent(agent).channels)
     chosen = {name: each for name, each in named.items() if name.startswith(channel)}
     if not chosen:
         fail(f"{agent} has no such channel; it has {', '.join(named) or 'none at all'}")
-    settings = (
-        LayeredSettings({}, find_stack(stack, region).secrets.get) if stack else LayeredSettings(os.environ)
-    )
+    settings = LayeredSettings({}, find_stack(stack, region).secrets) if stack else local_settings(data)
     failed = False
     for name, each in chosen.items():
         try:
@@ -74,7 +72,6 @@ def _catalog(folder: Path, agent: str) -> FolderCatalog:
 
 
 def _test_notice(agent: str, settings: LayeredSettings) -> Notice:
-    """The end of a run, since that needs no request for its buttons to act on."""
     return Notice(
         id=f"test-{uuid4().hex}",
         type="run.completed",
@@ -84,9 +81,7 @@ def _test_notice(agent: str, settings: LayeredSettings) -> Notice:
         agent=agent,
         session_id="test",
         run_id="test",
-        ending=Ending(
-            status="completed", stop_reason="test", text="This is a test from Sayso. The channel works."
-        ),
+        ending=ENDING,
         link_for=lambda identity: "",
         setting=partial(settings.get, agent=agent),
     )

@@ -17,7 +17,7 @@ from sayso.cli.options import KEY_FILE, Agents, Data
 from sayso.cli.output import fail, say
 from sayso.core.values import parse_json
 from sayso.engine.sign_ins import ticket
-from sayso.local import backend
+from sayso.local import backend, vault
 from sayso.local.backend import Backend
 from sayso.local.container import Container
 from sayso.local.dev_server import DevServer
@@ -110,7 +110,11 @@ def _environment(storage: Backend, agents: Path, data: Path, key: str) -> dict[s
         "POWERTOOLS_SERVICE_NAME": "sayso",
         "POWERTOOLS_METRICS_DISABLED": "true",
     }
-    own = {"SAYSO_AGENTS_DIR": str(agents.resolve()), "SAYSO_API_KEY": key}
+    own = {
+        "SAYSO_AGENTS_DIR": str(agents.resolve()),
+        "SAYSO_API_KEY": key,
+        "SAYSO_VAULT": str((data / vault.FILE).resolve()),
+    }
     return defaults | dict(os.environ) | storage.environment | own
 
 

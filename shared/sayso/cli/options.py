@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from sayso.aws.stack import Stack
+from sayso.hosting.settings import LayeredSettings
+from sayso.local import vault
 
 KEY_FILE = "api-key"
 """Where `sayso dev` keeps its root key, in the data folder."""
@@ -24,6 +26,11 @@ Region = Annotated[str | None, typer.Option(envvar="AWS_REGION", help="The stack
 Url = Annotated[
     str | None, typer.Option(envvar="SAYSO_URL", help="The API, if not the stack's or that of `sayso dev`.")
 ]
+
+
+def local_settings(data: Path) -> LayeredSettings:
+    """Those that `sayso dev` would run with."""
+    return LayeredSettings(os.environ, vault.FileVault(data / vault.FILE))
 
 
 def find_stack(name: str, region: str | None) -> Stack:

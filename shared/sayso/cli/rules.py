@@ -1,7 +1,6 @@
 """`sayso rules`. Both commands read the agents on this machine, and need no server."""
 
 import json
-import os
 import sys
 from collections.abc import Sized
 from contextlib import redirect_stdout
@@ -11,22 +10,19 @@ from typing import Annotated
 
 import typer
 
-from sayso.agent import Agent
-from sayso.cli.explanation import explanation, in_words
-from sayso.cli.options import Agents
+from sayso.cli.explanation import in_words
+from sayso.cli.options import Agents, Data, local_settings
 from sayso.cli.output import fail, say
 from sayso.core.errors import DefinitionError
-from sayso.core.record import Json
+from sayso.core.preview import Preview
 from sayso.core.rules import Scope, suggest
-from sayso.core.values import parse_json
 from sayso.engine.keys import DEFAULT_TENANT, Caller
-from sayso.hosting.settings import LayeredSettings
+from sayso.hosting.host import ThreadHost
+from sayso.project.call_report import explanation
 from sayso.project.catalog import FolderCatalog
 from sayso.project.people_syntax import to_identity
-from sayso.project.rehearsal import ID, Rehearsal
+from sayso.project.rehearsal import Rehearsal, json_object
 from sayso.project.rule_check import check_agent, check_people
-from sayso.tools.context import ToolContext
-from sayso.tools.tool import AnyTool
 
 app = typer.Typer(help="Explain and check the rules of the agents on this machine.", no_args_is_help=True)
 
@@ -45,6 +41,7 @@ def explain(
     started_by: Annotated[str, typer.Option(help="The identity that starts the run.")] = Caller().identity,
     as_json: Annotated[bool, typer.Option("--json", help="For a program to read.")] = False,
     agents: Agents = Path("agents"),
+    data: Data = Path(".sayso"),
 ) -> None:
     """Say which rule decides a call, and why. The tool is not run, and grants are not consulted."""
     catalog = _catalog(agents, agent)
@@ -52,20 +49,17 @@ def explain(
         started_by = to_identity(started_by)
     except ValueError as error:
         fail(f"--started-by: {error}")
-    proposed = _object(sys.stdin.read() if arguments == "-" else arguments, "arguments")
-    given_facts = None if facts is None else _object(facts, "--facts")
-    setting = partial(LayeredSettings(os.environ).get, agent=agent)
-    context = ToolContext(
-        tenant, ID, ID, ID, _object(state, "--state"), setting=setting, started_by=started_by
-    )
+    proposed = json_object(sys.stdin.read() if arguments == "-" else arguments, "arguments")
+    given = None if facts is None else Preview("(given with --facts)", json_object(facts, "--facts"))
+    run_state = json_object(state, "--state")
+    setting = partial(local_settings(data).get, agent=agent)
     with redirect_stdout(sys.stderr):  # An agent's own prints would spoil the JSON.
-        loaded = catalog.agent(agent)
         *chain, tool = tool.split("/")
         scope = Scope(tenant, environment, agent)
-        rehearsal = Rehearsal(loaded, catalog.rules(agent), scope, started_by, tuple(chain))
-        if rehearsal.role.is_gone:
-            fail(f"the agent has no sub-agent {'/'.join(chain)!r}")
-        report = explanation(rehearsal, _tool(rehearsal.role.agent, tool), proposed, context, given_facts)
+        rehearsal = Rehearsal(catalog.agent(agent), catalog.rules(agent), scope, started_by, tuple(chain))
+        found = rehearsal.tool(tool)
+        preview_of = partial(rehearsal.preview, found, run_state, setting, ThreadHost())
+        report = explanation(rehearsal, found, proposed, run_state, lambda args: given or preview_of(args))
     say(json.dumps(report, indent=2) if as_json else _from_here("\n".join(in_words(report)), catalog))
 
 
@@ -101,23 +95,6 @@ def _catalog(folder: Path, agent: str | None) -> FolderCatalog:
     if agent is not None and agent not in catalog.names():
         fail(f"there is no agent {agent!r} in {folder}; {suggest(agent, catalog.names())}")
     return catalog
-
-
-def _tool(agent: Agent, name: str) -> AnyTool:
-    if name in agent.built_in_tools:
-        fail(f"{name} is a built-in tool, and those skip the rules")
-    if name not in agent.tools_by_name and any(source.may_have(name) for source in agent.sources):
-        fail(f"{name} would be a remote server's tool, and this command asks no server")
-    if name not in agent.tools_by_name:
-        fail(f"the agent has no tool {name!r}; {suggest(name, sorted(agent.tools_by_name))}")
-    return agent.tools_by_name[name]
-
-
-def _object(text: str, what: str) -> Json:
-    value = parse_json(text.removeprefix("\ufeff"), what)
-    if not isinstance(value, dict):
-        fail(f"""{what}: must be a JSON object, such as '{{"amount": 5}}'""")
-    return value
 
 
 def _from_here(text: str, catalog: FolderCatalog) -> str:

@@ -142,6 +142,13 @@ def next_slot(schedule: Timetable, after: float) -> float | None:
     return slots.next_by_days(start, days, slots.zone_of(schedule.timezone), after)
 
 
+def coming_slots(schedule: Timetable, now: float, most: int) -> list[float]:
+    found = [first_slot(schedule, now)]
+    while len(found) < most and (slot := next_slot(schedule, found[-1])):
+        found.append(slot)
+    return found
+
+
 def describe(schedule: Timetable) -> str:
     zone = slots.zone_of(schedule.timezone)
     place = f"({schedule.timezone or 'UTC'})"

@@ -63,7 +63,7 @@ class _Tender:
 
     def _fire(self, task: StoredTask) -> bool:
         runtime, slot, now = self.runtime, task.next_run_at, self.runtime.host.now()
-        if slot is None or now < slot or self._is_firing_paused(task):
+        if slot is None or now < slot or is_firing_paused(self.runtime, task.agent):
             return False
         if revoked_givers(runtime, {task.created_by}):
             why = f"It ran as {task.created_by}, which has been revoked."
@@ -133,10 +133,6 @@ class _Tender:
     def _timer_name(self, slot: float) -> str:
         return f"{self.key.partition.partition('/')[2]}-{slot:.0f}"
 
-    def _is_firing_paused(self, task: StoredTask) -> bool:
-        value = self.runtime.settings.get(PAUSE_SETTING, task.agent) or ""
-        return value.strip().lower() not in ("", "false", "no", "off", "0")
-
     def _save(self, task: StoredTask, *also: Write) -> bool:
         forget_at = self._forget_at(task)
         task = task.but(forget_at=None if forget_at == NEVER else forget_at)
@@ -146,6 +142,11 @@ class _Tender:
         with suppress(ConditionFailed):  # Won or lost, the next step reads how things stand.
             self.runtime.store.table.write(writes, token=self.runtime.new_id())
         return True
+
+
+def is_firing_paused(runtime: Runtime, agent: str) -> bool:
+    value = runtime.settings.get(PAUSE_SETTING, agent) or ""
+    return value.strip().lower() not in ("", "false", "no", "off", "0")
 
 
 def _replace(draft: Draft, task: StoredTask) -> None:

@@ -1,6 +1,7 @@
 """What the engine needs from the world. Adapters raise `Unavailable` for whatever may pass."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
@@ -158,8 +159,33 @@ class Monitor(Protocol):
         """Facts are ids, names and numbers: never a secret, an argument, or a user's or model's text."""
 
 
+class Vault(Protocol):
+    """The settings that can be changed without a deployment."""
+
+    cache_seconds: int
+
+    def get(self, name: str) -> str | None:
+        """As it was at most `cache_seconds` ago."""
+
+    def read(self, names: Collection[str]) -> dict[str, str]:
+        """Those that it has, as they are now. One that needs no right to list itself adds the rest."""
+
+    def put(self, name: str, value: str) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+
 class Settings(Protocol):
-    def get(self, name: str, agent: str | None = None) -> str | None: ...
+    environment: Mapping[str, str]
+    vault: Vault | None
+
+    def get(self, name: str, agent: str | None = None) -> str | None:
+        """The agent's own, or else the project's. Under either name, the environment comes first."""
+
+
+def own_name(agent: str, name: str) -> str:
+    """Of the setting that overrides `name` for that agent."""
+    return f"{re.sub('[^A-Z0-9]', '_', agent.upper())}__{name}"
 
 
 class Catalog(Protocol):

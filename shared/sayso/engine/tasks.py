@@ -58,13 +58,17 @@ def delete(runtime: Runtime, caller: Caller, task_id: str) -> StoredTask:
     """An active run goes on, as a session like any other."""
 
     def deleted(task: StoredTask) -> StoredTask:
-        if task.source == "code" and not task.withdrawn and task.agent in runtime.catalog.names():
+        if is_declared(runtime, task):
             raise Conflict(
                 "this task is declared in the agent's code; remove it there, or pause or cancel it"
             )
         return task.cancelled().but(deleted=True)
 
     return change(runtime, caller.tenant, task_id, deleted)
+
+
+def is_declared(runtime: Runtime, task: StoredTask) -> bool:
+    return task.source == "code" and not task.withdrawn and task.agent in runtime.catalog.names()
 
 
 def run_now(runtime: Runtime, caller: Caller, task_id: str, idempotency_key: str | None = None) -> StoredTask:
@@ -135,8 +139,12 @@ def save(runtime: Runtime, task: StoredTask, also: Sequence[Write] = ()) -> bool
     return True
 
 
-def _owned(task: StoredTask, caller: Caller) -> StoredTask:
+def may_set_going(task: StoredTask, caller: Caller) -> bool:
     """Its runs have its creator's name, and so their grants."""
-    if caller.identity != task.created_by and "admin" not in caller.roles:
+    return caller.identity == task.created_by or "admin" in caller.roles
+
+
+def _owned(task: StoredTask, caller: Caller) -> StoredTask:
+    if not may_set_going(task, caller):
         raise Forbidden(f"this task runs as {task.created_by}, so only that key or an admin may set it going")
     return task

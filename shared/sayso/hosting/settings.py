@@ -1,16 +1,17 @@
-"""Settings come from the environment and then, when deployed, from Secrets Manager."""
+"""Settings come from the environment, and then from a vault: Secrets Manager, or a file under `sayso dev`."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-Vault = Callable[[str], str | None]
+from sayso.engine.ports import Vault, own_name
 
 
 class LayeredSettings:
-    def __init__(self, environment: Mapping[str, str], vault: Vault = lambda name: None) -> None:
-        self._environment = environment
-        self._vault = vault
+    def __init__(self, environment: Mapping[str, str], vault: Vault | None = None) -> None:
+        self.environment = environment
+        self.vault = vault
 
     def get(self, name: str, agent: str | None = None) -> str | None:
-        names = [f"{re.sub('[^A-Z0-9]', '_', agent.upper())}__{name}", name] if agent else [name]
-        return next(filter(None, (self._environment.get(n) or self._vault(n) for n in names)), None)
+        return (self._find(own_name(agent, name)) if agent else None) or self._find(name)
+
+    def _find(self, name: str) -> str | None:
+        return self.environment.get(name) or (self.vault.get(name) if self.vault else None)

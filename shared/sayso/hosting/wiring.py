@@ -8,7 +8,7 @@ from sayso.channels.private import default_channel
 from sayso.core.durations import to_seconds
 from sayso.core.errors import DefinitionError
 from sayso.core.transitions import NEVER
-from sayso.engine.ports import Queue, Scheduler, Settings
+from sayso.engine.ports import Queue, Scheduler, Vault
 from sayso.engine.runtime import Runtime
 from sayso.engine.store import Store
 from sayso.hosting.host import ThreadHost
@@ -18,13 +18,13 @@ from sayso.project.catalog import FolderCatalog
 
 
 def runtime_from_environment() -> Runtime:
-    store, queue, settings = _on_aws() if "SAYSO_TABLE" in os.environ else _on_sqlite()
+    store, queue = _on_aws() if "SAYSO_TABLE" in os.environ else _on_sqlite()
     return Runtime(
         store=store,
         queue=queue,
         host=ThreadHost(),
         monitor=PowertoolsMonitor(),
-        settings=settings,
+        settings=LayeredSettings(os.environ, _vault()),
         catalog=FolderCatalog(Path(os.environ["SAYSO_AGENTS_DIR"])),
         environment=os.environ.get("SAYSO_ENVIRONMENT") or "production",
         lease_seconds=_duration("SAYSO_LEASE_SECONDS", "60"),
@@ -35,18 +35,27 @@ def runtime_from_environment() -> Runtime:
     )
 
 
-def _on_aws() -> tuple[Store, Queue, Settings]:
-    from sayso.aws import DynamoTable, S3Blobs, SecretsVault, SqsQueue
+def _on_aws() -> tuple[Store, Queue]:
+    from sayso.aws import DynamoTable, S3Blobs, SqsQueue
 
     env = os.environ
-    prefix = env.get("SAYSO_SECRETS_PREFIX")
-    settings = LayeredSettings(env, SecretsVault(prefix).get) if prefix else LayeredSettings(env)
     store = Store(DynamoTable(env["SAYSO_TABLE"]), S3Blobs(env["SAYSO_BUCKET"]))
     return (
         store,
         SqsQueue(env["SAYSO_QUEUE_URL"], env.get("SAYSO_NOTICE_QUEUE_URL"), env.get("SAYSO_TASK_QUEUE_URL")),
-        settings,
     )
+
+
+def _vault() -> Vault | None:
+    if prefix := os.environ.get("SAYSO_SECRETS_PREFIX"):
+        from sayso.aws import SecretsVault
+
+        return SecretsVault(prefix)
+    if path := os.environ.get("SAYSO_VAULT"):
+        from sayso.local.vault import FileVault
+
+        return FileVault(Path(path))
+    return None
 
 
 def _scheduler() -> Scheduler:
@@ -57,15 +66,11 @@ def _scheduler() -> Scheduler:
     )
 
 
-def _on_sqlite() -> tuple[Store, Queue, Settings]:
+def _on_sqlite() -> tuple[Store, Queue]:
     from sayso.local.sqlite import Database, SqliteBlobs, SqliteQueue, SqliteTable
 
     database = Database(os.environ["SAYSO_SQLITE"])
-    return (
-        Store(SqliteTable(database), SqliteBlobs(database)),
-        SqliteQueue(database),
-        LayeredSettings(os.environ),
-    )
+    return Store(SqliteTable(database), SqliteBlobs(database)), SqliteQueue(database)
 
 
 def _editing() -> Literal["on", "off"] | None:
