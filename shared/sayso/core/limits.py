@@ -19,6 +19,7 @@ OVERRIDES = 500
 OVERRIDE_BYTES = 1_000_000
 OVERRIDE_SECONDS = 10
 """How long a worker goes without looking for a newer version of them."""
+SETTING_BYTES = 65_536
 NESTING = 32
 CALLS_PER_REPLY = 256
 OPEN_CALLS = 1024
