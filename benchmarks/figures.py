@@ -92,6 +92,7 @@ def cold_start(lab: Lab) -> Iterator[Figure]:
         for moment, name in (("init", "init"), ("first", "init and first invocation")):
             ours, theirs = ratios[f"{kind}_{moment}"], ratios[f"langgraph_{moment}"]
             yield Figure(f"Cold start, {kind}: {name}", ours, theirs, target)
+    yield Figure("Cold start, the API listing requests: init and first invocation", ratios["api_first"])
     for kind, name, target in (
         ("page_get", "showing the page", 1.8),
         ("page_post", "approving on the page", 1.8),

@@ -28,6 +28,11 @@ FOR_FEW_AGENTS = {
 @pytest.mark.parametrize(
     ("function", "then", "unwanted"),
     [
+        (
+            "api",
+            "sayso",
+            {"jinja2", "yaml", "sayso.agent", "sayso.engine.sign_ins", "sayso.web.console.serving"},
+        ),
         ("resolve_approval", "sayso", NOT_FOR_DECIDING | {"jinja2"}),
         ("magic_link", "sayso", NOT_FOR_DECIDING),
         ("chat_interactivity", "sayso.channels.slack.callbacks", NOT_FOR_CLICKS),

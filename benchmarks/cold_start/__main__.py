@@ -57,6 +57,9 @@ def _round(handlers: Handlers, python: str, langgraph_python: str) -> dict[str, 
 
     bare = _probe(python, HERE / "bare_client")
 
+    listing = http_event("GET", "/agents/remote/pending", None, handlers.key)
+    api = _probe(python, TEMPLATE.function("api").code, listing)
+
     [request] = handlers.session("remote", session_id)["pending"]
     path = f"/pending-approvals/{request['id']}/resolve"
     approval = http_event("POST", path, {"decision": "approve"}, handlers.key)
@@ -64,7 +67,7 @@ def _round(handlers: Handlers, python: str, langgraph_python: str) -> dict[str, 
     assert handlers.http("GET", f"/requests/{request['id']}")["status"] == "approved"
 
     langgraph = _probe(langgraph_python, HERE.with_name("on_langgraph"), {"order": session_id})
-    return {"bare": bare, "worker": worker, "deciding": deciding, "langgraph": langgraph}
+    return {"bare": bare, "worker": worker, "api": api, "deciding": deciding, "langgraph": langgraph}
 
 
 def _probe(python: str, folder: Path, *events: Json) -> list[float]:

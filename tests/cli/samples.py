@@ -50,5 +50,7 @@ def tell_the_story(invoke, folder):
     outside = json.loads(play("api", "api_outside")["body"])
     assert (outside["outside"], outside["status"], outside["rule"]) == (True, "open", "large-refunds")
 
+    assert play("api", "api_console")["multiValueHeaders"]["Location"] == ["inbox"]
+
     assert used == {path.stem for path in (SCAFFOLD / "events").iterdir()}
     assert used >= {path.parent.name for path in SCAFFOLD.glob("functions/*/handler.py")}
