@@ -56,7 +56,9 @@ def test_a_missing_setting_fails_for_an_agent_and_for_its_sub_agent(doctor):
 def test_clashes_are_notes_that_say_which_wins(doctor, tmp_path):
     done = doctor(FIRST_KEY="hush", SHOP__SECOND_KEY="hush", OPENAI_API_KEY="hush")
     assert (done.returncode, "hush" in done.stdout) == (0, False)
-    assert [line for line in lines(done, "note") if "skill" in line.lower() or "wins" in line] == [
+    assert [
+        line for line in lines(done, "note") if "skill" in line or "wins" in line or "built-in" in line
+    ] == [
         "agent shop: the agent and ability first both have a tool pay; that of the agent wins",
         "agent shop: the agent has a tool bank_pay, which wins over any of that name from bank, "
         "a source of ability first",

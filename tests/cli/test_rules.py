@@ -96,7 +96,7 @@ def test_an_unknown_condition_is_shown_to_give_way_to_a_stricter_outcome(sayso):
     assert "     scope acme/staging: does not hold" in lines
     assert '     $facts.tier eq "gold": cannot be evaluated, because $facts.tier is null' in lines
     assert "4. rest (ask; agents/clerk/rules.yml:5): decides" in lines
-    assert {"Channels    none; it shows only in the API", "Expiry      never"} < set(lines)
+    assert {"Channels    none; it shows only in the inbox and the API", "Expiry      never"} < set(lines)
     assert lines[-1].startswith("Grants are not consulted")
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from sayso.agent import Agent
@@ -11,14 +12,26 @@ from sayso.core.rules import Rule, Rules
 from sayso.project.catalog import FolderCatalog
 from sayso.project.rule_check.fields import Fields
 from sayso.project.rule_check.reach import Reach, unknown_platform
-from sayso.project.rule_check.regions import Space
-from sayso.project.rule_check.shadowing import Death, deaths
-from sayso.project.rule_file import load_people
+from sayso.project.rule_check.shadowing import Death, deaths_in_force
+from sayso.project.rule_file import load_people, parse_rules
+
+_FIXES = {
+    "earlier": "move it up, or remove it",
+    "final": "narrow one of them, or drop 'final'",
+    "deployed": "only a deployment changes that, so change this rule's condition or remove it",
+}
 
 
 class Concern(NamedTuple):
     where: str
     text: str
+    rule: Rule | None = None
+    """None if it is about the default, or about people."""
+
+    @property
+    def remark(self) -> str:
+        """For a place beside its rule."""
+        return f"this rule{self.text.removeprefix(f'rule {self.rule.name!r}')}" if self.rule else self.text
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text}"
@@ -38,29 +51,37 @@ def check_people(catalog: FolderCatalog) -> Iterator[Concern]:
                 yield Concern(where, problem)
 
 
-def check_rules(agent: Agent, name: str, rules: Rules, agents_place: str = "agent.py:1") -> list[Concern]:
-    """In the order of their lines."""
+def check_rules(
+    agent: Agent, name: str, rules: Rules, agents_place: str = "agent.py:1", *, in_file: bool = True
+) -> list[Concern]:
+    """In the order of their lines. Unless the reader has them `in_file`, no text speaks of lines or YAML."""
     concerns: list[Concern] = []
-    reach = Reach(agent, name, rules)
+    lent = [rule for each in ability_rules(agent, rules).values() for rule in each]
+    reach = Reach(agent, name, rules, in_file=in_file)
     fates: dict[str, list[Death | None]] = defaultdict(list)
-    left_to_default = {}
     for tool in agent.tools_by_name.values():
-        own = [rule for rule in rules.rules if rule.is_for(tool.name, tool.category)]
         fields = Fields(tool)
-        space = Space([rule.when for rule in own], fields)
-        for rule, death in zip(own, deaths(own, space, name), strict=True):
-            problems = [Concern(*each) for each in fields.problems(rule)]
+        for rule, death in deaths_in_force(rules, tool, fields, name):
+            problems = [Concern(*each, rule) for each in fields.problems(rule)]
             concerns += problems
             fates[rule.name].append(None if problems else death)  # They may be its very cause.
-        if rules.default_for(tool.effect) == "ask":
-            left_to_default[tool.name] = space
 
-    for rule in rules.rules:
+    for rule in (*rules.rules, *lent):
         death = None if _reaches_further(agent, rule) else _for_all_tools(fates[rule.name])
-        texts = [_obituary(death)] if death else reach.of_rule(rule)
-        concerns += (Concern(rule.where, f"rule {rule.name!r} {text}") for text in texts)
-    concerns += (Concern(rules.where or agents_place, text) for text in reach.of_default(left_to_default))
+        texts = [_obituary(death, in_file)] if death else reach.of_rule(rule)
+        concerns += (Concern(rule.where, f"rule {rule.name!r} {text}", rule) for text in texts)
+    concerns += (Concern(rules.where or agents_place, text) for text in reach.of_default())
     return sorted(dict.fromkeys(concerns), key=lambda concern: _line(concern.where))
+
+
+def ability_rules(agent: Agent, rules: Rules) -> dict[str, tuple[Rule, ...]]:
+    """By the name of an ability that the agent or a sub-agent has, under the names that judgements use."""
+    texts = {each.name: each.rules_text for _, member in agent.family() for each in member.abilities}
+    return {
+        name: replace(rules, rules=()).then(parse_rules(text, f"ability {name}", rules.people)).rules
+        for name, text in texts.items()
+        if text
+    }
 
 
 def _sound_agents(catalog: FolderCatalog) -> Iterator[Agent]:
@@ -87,10 +108,10 @@ def _for_all_tools(fates: list[Death | None]) -> Death | None:
     return Death(found[0].cause, tuple(by.values()), all(death.is_total for death in found))
 
 
-def _obituary(death: Death) -> str:
+def _obituary(death: Death, in_file: bool) -> str:
     if death.by:
-        fix = "narrow one of them, or drop 'final'" if death.cause == "final" else "move it up, or remove it"
-        why = f"every call that it matches is taken by {' or '.join(map(_mention, death.by))}; {fix}"
+        takers = " or ".join(_mention(rule, in_file) for rule in death.by)
+        why = f"every call that it matches is taken by {takers}; {_FIXES[death.cause]}"
     elif death.cause == "scope":
         why = "its scope is another agent's; correct the third part of the scope"
     else:
@@ -99,8 +120,8 @@ def _obituary(death: Death) -> str:
     return f"{fate}: {why}"
 
 
-def _mention(rule: Rule) -> str:
-    return f"{'the final ' * rule.final}rule {rule.name!r} on line {_line(rule.where)}"
+def _mention(rule: Rule, in_file: bool) -> str:
+    return f"{'the final ' * rule.final}rule {rule.name!r}" + f" on line {_line(rule.where)}" * in_file
 
 
 def _line(where: str) -> int:

@@ -82,6 +82,13 @@ class Fields:
                     f"rule {rule.name!r} can never evaluate `{comparison}`, {effect}: {why}",
                 )
 
+    def paths(self, schemas: Iterable[Any] | None = None, levels: int = 3) -> Iterator[str]:
+        """Those of the arguments that the schema names."""
+        for schema in self._alternatives(schemas or [self._schema]) if levels else ():
+            for name, inner in schema.get("properties", {}).items():
+                yield name
+                yield from (f"{name}.{path}" for path in self.paths([inner], levels - 1))
+
     def _mismatch(self, field: Field, comparison: Comparison) -> str | None:
         truths = field.truths(comparison)
         whys = [truth.why.removeprefix("it ") for truth in truths if isinstance(truth, Unknown)]

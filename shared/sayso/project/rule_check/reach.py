@@ -2,29 +2,33 @@
 
 import re
 import string
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 
 from sayso.agent import Agent
 from sayso.core.events import Destination
 from sayso.core.people import PLATFORMS, Person
 from sayso.core.rules import Asking, Judgement, Rule, Rules, Scope, suggest
+from sayso.engine.judging import rules_for
 from sayso.project.rehearsal import Rehearsal
+from sayso.project.rule_check.fields import Fields
 from sayso.project.rule_check.regions import Space
 from sayso.project.rule_check.shadowing import globs_of
+from sayso.project.rule_file import with_ability_rules
 from sayso.tools.tool import Tool
 
 _ANY_TOOL = Tool(lambda: None, name="any")
 _STRANGER = "key:"
 """A starter who is nobody's identity."""
-_UNSEEN = "so its requests show only in the API; give the agent a channel"
+_UNSEEN = "show only in the inbox and the API; give the agent a channel"
 
 
 class Reach:
-    def __init__(self, agent: Agent, name: str, rules: Rules) -> None:
+    def __init__(self, agent: Agent, name: str, rules: Rules, *, in_file: bool) -> None:
         self._agent, self._name, self._rules = agent, name, rules
+        self._opt_out = "write 'channels: []'" if in_file else "tick 'No channel' in the rule"
         self._globs = sorted({glob for channel in agent.channels for glob in channel.tenants})
         self._rehearsed = replace(agent, tools=[_ANY_TOOL], subagents=())  # It may have none of its own.
         self._of_asking = cache(lambda *key: list(self._check(*key)))
@@ -32,21 +36,34 @@ class Reach:
     def of_rule(self, rule: Rule) -> list[str]:
         return self._of_asking(rule.asking, globs_of(rule)[0]) if rule.decision == "ask" else []
 
-    def of_default(self, spaces: Mapping[str, Space]) -> Iterator[str]:
-        """`spaces` are those of the tools for which the default is to ask."""
+    def of_default(self) -> Iterator[str]:
         silent = self._silent(None, self._tenants("*"))
-        if tools := [
-            name for name, space in spaces.items() if any(self._is_left(name, space, t) for t in silent)
-        ]:
+        family = self._agent.family() if silent else ()
+        if tools := ["/".join([*chain, name]) for chain, _ in family for name in self._left(chain, silent)]:
             yield (
                 f"calls to {', '.join(tools)} that no rule matches ask by default, on no channel"
-                f"{self._for_whom(None, '*')}, so they show only in the API; give the agent a channel"
+                f"{self._for_whom(None, '*')}, so they {_UNSEEN}"
             )
 
-    def _is_left(self, tool: str, space: Space, tenant: str) -> bool:
-        rules = self._rules.in_order(tool, self._agent.tools_by_name[tool].category)
-        in_any_environment = Scope(tenant, "\0", self._name)
-        return space.has_calls_outside([rule.when for rule in rules if rule.covers(in_any_environment)])
+    def _left(self, chain: tuple[str, ...], tenants: Sequence[str]) -> Iterator[str]:
+        """The tools of that member of the family about which the default can ask for one of those tenants."""
+        role = Rehearsal(self._agent, self._rules, Scope("", "", self._name), _STRANGER, chain).role
+        with_ability = cache(partial(with_ability_rules, self._rules))
+        for tool in role.agent.tools_by_name.values():
+            rules = rules_for(tool, role, self._rules, with_ability)
+            if rules.default_for(tool.effect) != "ask":
+                continue
+            own = rules.in_order(tool.name, tool.category)
+            space = Space([rule.when for rule in own], Fields(tool))
+            for tenant in tenants:
+                in_any_environment = [Scope(tenant, "\0", name) for name in (self._name, *chain)]
+                if space.has_calls_outside([r.when for r in own if any(map(r.covers, in_any_environment))]):
+                    yield tool.name
+                    break
+        for source in role.agent.sources if self._rules.default_for("external") == "ask" else ():
+            has_rule = any(source.may_have(r.tool) or source.name == r.category for r in self._rules.rules)
+            if not (has_rule or any(source.name in each.ability_rules for each in role.line)):
+                yield f"{source.name}_*"
 
     def _check(self, asking: Asking, glob: str) -> Iterator[str]:
         if asking.quorum > 1 and asking.approvers is None:
@@ -65,7 +82,7 @@ class Reach:
         silent = self._silent(asking.channels, tenants) if asking.channels != () else []
         if silent:
             whom = self._for_whom(asking.channels, glob)
-            yield f"asks on no channel{whom}, {_UNSEEN}, or write 'channels: []' if that is meant"
+            yield f"asks on no channel{whom}, so its requests {_UNSEEN}, or {self._opt_out} if that is meant"
         heard = [tenant for tenant in tenants if tenant not in silent]
         missed = [self._unreached(asking, tenant) for tenant in heard]
         for name in dict.fromkeys(name for names in missed for name in names):

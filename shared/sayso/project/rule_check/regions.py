@@ -72,7 +72,7 @@ class Space:
         return bool(left)
 
     def _without(self, box: Box, taken: Box) -> list[Box]:
-        if not all(_overlap(box, taken).values()):
+        if not overlaps(box, taken):
             return [box]
         pieces = []
         for axis, cells in taken.items():
@@ -115,6 +115,10 @@ class Space:
 
 def is_inside(box: Box, other: Box) -> bool:
     return all(axis in box and not box[axis] & ~cells for axis, cells in other.items())
+
+
+def overlaps(box: Box, other: Box) -> bool:
+    return all(_overlap(box, other).values())
 
 
 def _overlap(box: Box, other: Box) -> Box:

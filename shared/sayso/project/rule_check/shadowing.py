@@ -13,20 +13,76 @@ from functools import cache, reduce
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from sayso.core.rules import Rule
-from sayso.project.rule_check.regions import Axis, Box, Space, is_inside
+from sayso.core.rules import Rule, Rules
+from sayso.project.rule_check.fields import Fields
+from sayso.project.rule_check.regions import Axis, Box, Space, is_inside, overlaps
+from sayso.tools.tool import AnyTool
 
 _WILDCARD = re.compile(r"[*?\[]")
 
 
 class Death(NamedTuple):
-    cause: Literal["scope", "condition", "earlier", "final"]
+    cause: Literal["scope", "condition", "earlier", "final", "deployed"]
     by: tuple[Rule, ...] = ()
     is_total: bool = True
     """Otherwise it may still be the strictest outcome of a call for which its condition is unknown."""
 
 
-def deaths(rules: Sequence[Rule], space: Space, agent: str) -> Iterator[Death | None]:
+def deaths_in_force(
+    rules: Rules, tool: AnyTool, fields: Fields, agent: str
+) -> Iterator[tuple[Rule, Death | None]]:
+    """For each of the tool's rules. Overrides leave the deployed file's final rules all that they decide."""
+    own, filed = (
+        [rule for rule in each.rules if rule.is_for(tool.name, tool.category)]
+        for each in (rules, rules.deployed or Rules())
+    )
+    filed = filed if any(rule.final for rule in filed) else []
+    space = Space([rule.when for rule in (*own, *filed)], fields)
+    in_file = {r.name: death for r, death in zip(filed, _deaths(filed, space, agent), strict=True) if r.final}
+    finals = _DeployedFinals(filed, space)
+    for rule, death in zip(own, _deaths(own, space, agent), strict=True):
+        if rule.name in in_file:
+            fate = death and in_file[rule.name]
+            yield rule, death and fate and fate._replace(is_total=fate.is_total and death.is_total)
+        else:
+            yield rule, death if death and not death.by else finals.over(rule) or death
+
+
+class _DeployedFinals:
+    def __init__(self, filed: Sequence[Rule], space: Space) -> None:
+        self._space = space
+        last = {rule.specificity: place for place, rule in enumerate(filed) if rule.final}
+        self._finals = [(rule, box) for rule in filed if rule.final for box in space.region(rule.when)]
+        # A call that one of these takes in the file is not a final rule's, and so is open to overrides.
+        self._ahead = [
+            (rule, box)
+            for place, rule in enumerate(filed)
+            if not rule.final and place < last.get(rule.specificity, 0)
+            for box in space.region(rule.when, or_unknown=True)
+        ]
+
+    def over(self, rule: Rule) -> Death | None:
+        as_wide = [pair for pair in self._finals if all(map(_includes, globs_of(pair[0]), globs_of(rule)))]
+        by = self._takers(self._space.region(rule.when), as_wide) if as_wide else None
+        if not by:
+            return None
+        is_total = self._takers(self._space.region(rule.when, or_unknown=True), as_wide) is not None
+        return Death("deployed", tuple(dict.fromkeys(by)), is_total)
+
+    def _takers(self, region: Sequence[Box], finals: Sequence[tuple[Rule, Box]]) -> list[Rule] | None:
+        takers = []
+        for box in region:
+            final = next((rule for rule, its_box in finals if is_inside(box, its_box)), None)
+            if final is None or any(
+                rule.specificity <= final.specificity and overlaps(box, its_box)
+                for rule, its_box in self._ahead
+            ):
+                return None
+            takers.append(final)
+        return takers
+
+
+def _deaths(rules: Sequence[Rule], space: Space, agent: str) -> Iterator[Death | None]:
     """One for each of a tool's rules, which are given in file order."""
     regions = [space.region(rule.when) for rule in rules]
     owners = [rule for rule, region in zip(rules, regions, strict=True) for _ in region]
