@@ -19,6 +19,9 @@ from sayso.engine.store import Store, position
 DeliveryStatus = Literal["pending", "sent", "failed", "skipped"]
 
 NO_OUTCOME = "no outcome was recorded"
+TEST_TENANT = "(test)"
+"""Of a channel's test. No tenant can have the name, so none is shown another's channels."""
+_TEST_SECONDS = 7 * 86400
 
 
 class StoredNotice(Record):
@@ -40,7 +43,8 @@ class StoredNotice(Record):
         return notice_key(self.id)
 
     def pack(self, store: Store, due_at: float, revision: str) -> Item:
-        return store.pack(self.key, self, folder=self.log, due=due.entry(self.key, due_at), revision=revision)
+        entry, expiry = due.entry(self.key, due_at), _expiry(self.ref, self.at)
+        return store.pack(self.key, self, folder=self.log, due=entry, expires_at=expiry, revision=revision)
 
 
 class DeliveryAttempt(Record):
@@ -83,7 +87,13 @@ class StoredDelivery(Record):
 
     def pack(self, store: Store, revision: str) -> Item:
         listed = Key(delivery_list(self.ref.tenant, self.status), position(self.created_at, self.id))
-        return store.pack(self.key, self, listed=listed, revision=revision)
+        expiry = _expiry(self.ref, self.created_at)
+        return store.pack(self.key, self, listed=listed, expires_at=expiry, revision=revision)
+
+
+def _expiry(ref: SessionRef, made_at: float) -> int | None:
+    """A test has no session to be purged with."""
+    return int(made_at + _TEST_SECONDS) if ref.tenant == TEST_TENANT else None
 
 
 def notice_key(notice_id: str) -> Key:

@@ -124,12 +124,12 @@ def test_a_blank_channel_is_refused_at_once():
         Slack(channel="")
 
 
-def test_the_manifest_sends_clicks_to_the_agent_and_asks_only_to_write():
+def test_the_manifest_sends_clicks_to_the_agent_and_asks_to_read_no_message():
     name = "Refunds_" + "x" * 56
     app = manifest(name, "https://example.com/v1/")
     url = f"https://example.com/v1/hooks/slack/{name}"
     assert app["settings"]["interactivity"] == {"is_enabled": True, "request_url": url}
-    assert app["oauth_config"] == {"scopes": {"bot": ["chat:write"]}}
+    assert app["oauth_config"] == {"scopes": {"bot": ["chat:write", "channels:read", "groups:read"]}}
     assert len(app["display_information"]["name"]) <= 35
     assert re.fullmatch(r"[a-z0-9._-]{1,80}", app["features"]["bot_user"]["display_name"])
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx
 
@@ -14,6 +14,8 @@ from sayso.core.record import Json
 
 DEFAULT_URL = "https://slack.com/api"
 RESPONSE_ORIGINS = ("https://hooks.slack.com/", "https://hooks.slack-gov.com/")
+LISTING_SCOPES = ("channels:read", "groups:read")
+"""They show channels' names, and none of their messages."""
 
 _NEW_TOKEN = "set SLACK_BOT_TOKEN to the Bot User OAuth Token (xoxb-...) under the app's OAuth & Permissions"
 _FIXES = {
@@ -22,6 +24,7 @@ _FIXES = {
     "is_archived": "unarchive the channel, or use another",
     "restricted_action": "ask a workspace admin to let the app post in this channel",
     "missing_scope": "add the bot scope chat:write, and reinstall the app",
+    "invalid_cursor": "the list has changed; start at its first page",
     "invalid_auth": _NEW_TOKEN,
     "not_authed": _NEW_TOKEN,
     "not_allowed_token_type": _NEW_TOKEN,
@@ -31,6 +34,9 @@ _FIXES = {
     "message_not_found": "the card was deleted, so there is nothing to update",
     "cant_update_message": "another app posted the card; SLACK_BOT_TOKEN must be that app's to update it",
     "expired_trigger_id": "a form must open within 3 s of the click; click again",
+}
+_LISTING_FIXES = {
+    "missing_scope": f"add the bot scopes {' and '.join(LISTING_SCOPES)}, and reinstall the app",
 }
 _TRANSIENT = {
     "fatal_error",
@@ -48,14 +54,25 @@ class Api:
     setting: Callable[[str], str | None]
 
     def call(self, method: str, arguments: Json) -> Json:
+        return _answer(method, _post(f"{self._url}/{method}", arguments, self._authorization))
+
+    def read(self, method: str, arguments: Json, timeout_seconds: float) -> Json:
+        """As a form, since Slack takes JSON only for methods that write."""
+        response = http.post(
+            f"{self._url}/{method}",
+            content=urlencode(arguments).encode(),
+            headers=self._authorization | {"Content-Type": "application/x-www-form-urlencoded"},
+            service="Slack",
+            timeout_seconds=timeout_seconds,
+        )
+        return _answer(method, response)
+
+    @property
+    def _authorization(self) -> dict[str, str]:
         token = (self.setting("SLACK_BOT_TOKEN") or "").strip()
         if not re.fullmatch(r"[!-~]+", token):
             raise DeliveryError(f"there is no usable Slack token: {_NEW_TOKEN}")
-        response = _post(f"{self._url}/{method}", arguments, {"Authorization": f"Bearer {token}"})
-        reply = _reply_in(response)
-        if response.is_success and reply.get("ok") is True:
-            return reply
-        raise _failure(method, response, reply.get("error"))
+        return {"Authorization": f"Bearer {token}"}
 
     def whisper(self, response_url: str, message: Json) -> None:
         """Show a message only to the person who clicked, and leave the card as it is."""
@@ -77,6 +94,13 @@ def _post(url: str, body: Json, headers: dict[str, str]) -> httpx.Response:
     return http.post(url, content=json.dumps(body).encode(), headers=headers, service="Slack")
 
 
+def _answer(method: str, response: httpx.Response) -> Json:
+    reply = _reply_in(response)
+    if response.is_success and reply.get("ok") is True:
+        return reply
+    raise _failure(method, response, reply.get("error"))
+
+
 def _reply_in(response: httpx.Response) -> Json:
     try:
         reply = response.json()
@@ -94,6 +118,7 @@ def _failure(method: str, response: httpx.Response, error: object) -> DeliveryEr
     fix = (
         "try again later" if error in _TRANSIENT else f"see https://docs.slack.dev/reference/methods/{method}"
     )
-    failure = http.refusal(response, f"Slack refused {method} ({error}): {_FIXES.get(error, fix)}")
+    fixes = _FIXES | _LISTING_FIXES if method == "conversations.list" else _FIXES
+    failure = http.refusal(response, f"Slack refused {method} ({error}): {fixes.get(error, fix)}")
     failure.transient |= error in _TRANSIENT
     return failure

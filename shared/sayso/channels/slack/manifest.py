@@ -1,5 +1,6 @@
 """The manifest of an agent's Slack app. An app has one address for clicks, so each agent has its own app."""
 
+from sayso.channels.slack.api import LISTING_SCOPES
 from sayso.channels.wording import shorten
 from sayso.core.record import Json
 
@@ -15,7 +16,7 @@ def manifest(agent: str, public_url: str) -> Json:
             # Where direct messages appear. Nothing reads what people would type there.
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": True},
         },
-        "oauth_config": {"scopes": {"bot": ["chat:write"]}},
+        "oauth_config": {"scopes": {"bot": ["chat:write", *LISTING_SCOPES]}},
         "settings": {
             "interactivity": {
                 "is_enabled": True,
