@@ -2,5 +2,7 @@
 
 # ruff: noqa: F401
 import sayso.web.console.changes
+import sayso.web.console.skills
+import sayso.web.console.tools
 
 HOME = "inbox"

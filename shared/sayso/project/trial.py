@@ -1,0 +1,166 @@
+"""A real call to an HTTP tool or an MCP server whose declaration need not have been saved."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Literal, cast
+
+from sayso.core.conditions import Call
+from sayso.core.errors import DefinitionError, Forbidden, InvalidInput, OutcomeUnknown, SaysoError
+from sayso.core.frozen import frozen
+from sayso.core.overrides import RULES
+from sayso.core.record import Json
+from sayso.core.rules import Judgement, Scope
+from sayso.core.values import clipped
+from sayso.engine import overrides
+from sayso.engine.keys import Caller
+from sayso.engine.polling import polls
+from sayso.engine.ports import ConditionFailed
+from sayso.engine.receipts import Receipt, Receipts, digest
+from sayso.engine.runtime import Runtime
+from sayso.project import data_files
+from sayso.project.editor import Editor
+from sayso.project.tool_inventory import listing
+from sayso.tools.context import ToolContext
+from sayso.tools.http.remote import RemoteTool
+from sayso.tools.http.tool import HttpTool
+from sayso.tools.mcp.server import McpServer
+from sayso.tools.source import ToolSource
+
+CALL_SECONDS = 15
+"""With a server's listing, which may take 10, it fits the 29 that API Gateway allows."""
+RESULT_CHARACTERS = 40_000
+_NOTED_CHARACTERS = 300
+_NO_WORD = "It has been sent already, and no result is known. Check with the server before you send it again."
+
+
+class Outcome(Receipt):
+    status: Literal["ok", "failed", "unknown"]
+    text: str
+    """With its secrets hidden."""
+    characters: int = 0
+    """Before it was cut."""
+    seconds: float = 0
+
+
+@frozen
+class Plan:
+    """A call that the rules let an operator try."""
+
+    tool: RemoteTool
+    args: Json
+    judgement: Judgement
+    digest: str
+    """Of all that decides what is sent."""
+
+    @property
+    def request(self) -> str:
+        return self.tool.outline(self.args)
+
+    @property
+    def needs_consent(self) -> bool:
+        """Whoever tries it also chose its effect, so `read` is not believed of a POST."""
+        may_act = isinstance(self.tool, HttpTool) and self.tool.declaration.method not in ("GET", "HEAD")
+        return may_act or self.tool.effect != "read" or self.judgement.decision != "allow"
+
+
+class Trial:
+    """It is always confined, so it can use no credential that a tool in a file or in code relies on."""
+
+    def __init__(self, runtime: Runtime, caller: Caller, editor: Editor, path: str, text: str) -> None:
+        overrides.require_editor(runtime, caller)
+        self._runtime, self._caller, self._editor = runtime, caller, editor
+        self._path, self._text = path, text
+        self._setting = partial(runtime.settings.get, agent=editor.name)
+        try:
+            self._made = cast(HttpTool | McpServer, data_files.make(path, text, confined=True))
+        except DefinitionError as error:
+            raise InvalidInput(str(error)) from None
+        if data_files.has_in_code(runtime.catalog.agent(editor.name), self._made):
+            raise InvalidInput(f"name: {self._made.name} is taken by something in the agent's code")
+        for name in self._made.named_settings:
+            if not self._setting(name):
+                raise InvalidInput(f"the setting {name} has no value yet; give it one under Environment")
+
+    def tools(self) -> Sequence[RemoteTool]:
+        """The one, or those that the server lists now."""
+        if not isinstance(self._made, ToolSource):
+            return [self._made]
+        self._note(f"Listed the tools of {self._path}, at {self._where}")
+        return cast(Sequence[RemoteTool], listing(self._runtime, self._editor.name, self._made))
+
+    def plan(self, tool: RemoteTool, args: object) -> Plan:
+        normal = tool.arguments.normalise(args)
+        judgement, *_ = (self._judge(tool, normal, category) for category in self._categories(tool))
+        return Plan(tool, normal, judgement, digest(self._path, self._text, tool.name, normal))
+
+    def send(self, plan: Plan, once: str) -> Outcome:
+        """One that needs consent is sent once for each `once`, and a repeat waits for the same outcome."""
+        key = digest(self._caller.identity, once, plan.digest)[:32]
+        if not plan.needs_consent:
+            return self._call(plan, key)
+        scope = f"{self._caller.tenant}/{self._editor.name}/-trials"
+        claims, outcomes = (Receipts(self._runtime, scope, f"{key}/{part}") for part in ("claim", "outcome"))
+        write, unknown = self._runtime.store.table.write, Outcome(digest=key, status="unknown", text=_NO_WORD)
+        try:
+            write(claims.writes(Receipt(digest=key)), self._runtime.new_id())
+        except ConditionFailed:
+            looks = (outcomes.earlier(unknown) for _ in polls(self._runtime.host, CALL_SECONDS, lambda: True))
+            return next(filter(None, looks), unknown)
+        outcome = self._call(plan, key)
+        with suppress(
+            SaysoError, ConditionFailed
+        ):  # The call has been made, and this person must hear of it.
+            write(outcomes.writes(outcome), self._runtime.new_id())
+        return outcome
+
+    def _categories(self, tool: RemoteTool) -> list[str | None]:
+        """Also those that it has as saved and as deployed, so that changing it in the form lifts no rule."""
+        agents = self._editor.agent, self._runtime.catalog.agent(self._editor.name)
+        namesakes = (agent.tools_by_name.get(tool.name, tool) for agent in agents)
+        return list(dict.fromkeys(each.category for each in (tool, *namesakes)))
+
+    def _judge(self, tool: RemoteTool, args: Json, category: str | None) -> Judgement:
+        rules, call = self._editor.rules, Call(args, tool.spec.schema, {})
+        scope = Scope(self._caller.tenant, self._runtime.environment, self._editor.name)
+        judgement = rules.judge(
+            tool=tool.name, category=category, effect=tool.effect, scope=scope, **vars(call)
+        )
+        if judgement.decision == "deny":
+            raise Forbidden(f"it was not sent. {judgement.reason}")
+        for rule, _ in rules.outcomes(tool.name, category, scope, call):
+            if rule and rule.decision == "ask" and self._editor.is_final(f"{RULES}/{rule.name}"):
+                raise Forbidden(
+                    f"it was not sent, since the final rule {rule.name!r} requires approval; "
+                    "have the agent make this call instead"
+                )
+        return judgement
+
+    def _call(self, plan: Plan, key: str) -> Outcome:
+        tool, caller, host = plan.tool, self._caller, self._runtime.host
+        args = clipped(json.dumps(plan.args), _NOTED_CHARACTERS)
+        self._note(f"Tried {tool.name} for the tenant {caller.tenant}, at {self._where}, with {args}")
+        tool.patience_seconds = min(tool.patience_seconds, CALL_SECONDS)
+        context = ToolContext(caller.tenant, "trial", "trial", f"trial-{key}", setting=self._setting)
+        status: Literal["ok", "failed", "unknown"]
+        began_at = host.now()
+        try:
+            status, text = "ok", tool.function(context, plan.args)
+        except SaysoError as error:
+            status, text = "unknown" if isinstance(error, OutcomeUnknown) else "failed", str(error)
+        size, seconds = len(text), host.now() - began_at
+        return Outcome(
+            digest=key, status=status, text=text[:RESULT_CHARACTERS], characters=size, seconds=seconds
+        )
+
+    @property
+    def _where(self) -> str:
+        """Without the query, into which somebody may have pasted a key."""
+        declared = self._made.declaration
+        return clipped(
+            f"{getattr(declared, 'method', '')} {declared.url.partition('?')[0]}".strip(), _NOTED_CHARACTERS
+        )
+
+    def _note(self, summary: str) -> None:
+        overrides.note(self._runtime, self._caller, self._editor.name, summary)

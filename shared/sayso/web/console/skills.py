@@ -1,0 +1,95 @@
+"""An agent's skills: listing, writing, previewing and deleting them."""
+
+from itertools import groupby
+
+from sayso.agent import Agent
+from sayso.core.errors import Conflict, DefinitionError, InvalidInput, NotFound
+from sayso.core.overrides import SKILLS, under
+from sayso.tools.skills.document import Skill, parse_skill
+from sayso.tools.skills.preview import SkillPreview, preview
+from sayso.tools.skills.shelf import ARGUMENT_CHARACTERS
+from sayso.web.console.rendering import render
+from sayso.web.console.replies import Reply, redirect
+from sayso.web.console.routing import action, page
+from sayso.web.console.visit import Visit
+
+_BLANK = "---\ndescription: \n---\n"
+
+
+@page("skills", "operator")
+def skills(visit: Visit) -> Reply:
+    editor, agent = visit.editor, visit.editor.agent
+    in_order = sorted(_skills_of(agent).values(), key=_group)
+    return render(
+        visit,
+        "skills/list",
+        groups=[(group, list(members)) for group, members in groupby(in_order, _group)],
+        lenders={skill: each.name for each in agent.abilities for skill in each.skills_by_id.values()},
+        deleted=[key for key in under(SKILLS, editor.deployed) if f"{SKILLS}/{key}" not in editor.texts],
+        of_subagents={chain: each.shelf.skills for chain, each in agent.family() if chain and each.shelf},
+    )
+
+
+@action("skills", "restore", "operator")
+def restore(visit: Visit) -> Reply:
+    skill_id = visit.form.get("id", "")
+    summary = f"Went back to the deployed skill {skill_id}"
+    visit.editor.restore(visit.seen, summary, [f"{SKILLS}/{skill_id}"])
+    return redirect(visit.url("skills"), f"{summary}.")
+
+
+@page("skill", "operator")
+def skill(visit: Visit) -> Reply:
+    return _show(visit, None)
+
+
+@action("skill", "preview", "operator")
+def show_preview(visit: Visit) -> Reply:
+    skill_id, agent = _id(visit) or "new-skill", visit.editor.agent
+    if len(arguments := visit.form.get("arguments", "")) > ARGUMENT_CHARACTERS:
+        raise InvalidInput(f"arguments: a model may give at most {ARGUMENT_CHARACTERS:,} characters")
+    deployed = _skills_of(visit.runtime.catalog.agent(visit.agent)).get(skill_id)
+    try:
+        text = visit.form.get("text", "")
+        draft = parse_skill(skill_id, text, f"skill {skill_id!r}", deployed.folder if deployed else None)
+    except DefinitionError as error:
+        raise InvalidInput(str(error)) from None
+    return _show(visit, preview(draft, arguments, _skills_of(agent), agent.skill_index_tokens))
+
+
+@action("skill", "save", "operator")
+def save(visit: Visit) -> Reply:
+    skill_id, text, is_new = _id(visit), visit.form.get("text", ""), "id" not in visit.query
+    path = f"{SKILLS}/{skill_id}"
+    if is_new and visit.editor.texts.get(path, text) != text:  # The same text is a double click.
+        raise Conflict(f"id: there is already a skill {skill_id}")
+    summary = f"{'Added' if is_new else 'Edited'} the skill {skill_id}"
+    visit.editor.save(visit.seen, summary, {path: text})
+    return redirect(visit.url("skills"), f"{summary}.")
+
+
+@action("skill", "delete", "operator")
+def delete(visit: Visit) -> Reply:
+    summary = f"Deleted the skill {_id(visit)}"
+    visit.editor.save(visit.seen, summary, {f"{SKILLS}/{_id(visit)}": None})
+    return redirect(visit.url("skills"), f"{summary}.")
+
+
+def _show(visit: Visit, shown: SkillPreview | None) -> Reply:
+    skill_id = visit.query.get("id")
+    path = f"{SKILLS}/{skill_id}"
+    if (text := _BLANK if skill_id is None else visit.editor.texts.get(path)) is None:
+        raise NotFound("the agent has no such skill")
+    return render(visit, "skills/skill", skill_id=skill_id, path=path, text=text, preview=shown)
+
+
+def _id(visit: Visit) -> str:
+    return visit.query.get("id", visit.form.get("id", "").strip())
+
+
+def _skills_of(agent: Agent) -> dict[str, Skill]:
+    return agent.shelf.skills if agent.shelf else {}
+
+
+def _group(skill: Skill) -> str:
+    return skill.id.rpartition("/")[0]
