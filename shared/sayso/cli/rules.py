@@ -1,6 +1,7 @@
 """`sayso rules`. Both commands read the agents on this machine, and need no server."""
 
 import json
+import os
 import sys
 from collections.abc import Sized
 from contextlib import redirect_stdout
