@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from sayso import Ability, HttpTool, McpServer
-from sayso.cli.doctor_abilities import check_abilities
+from sayso.cli.doctor import check_settings
+from sayso.project.inventory import of_parts
 from sayso.project.template import SCAFFOLD
 from tests.abilities.parts import agent
 from tests.skills.files import write_files
@@ -76,6 +77,6 @@ def test_the_settings_that_its_remote_tools_name_need_not_be_listed():
     server = McpServer(name="shop", url="{setting:URL}", headers={"A": "{secret:KEY}"})
     post = HttpTool(name="post", description="?", method="POST", url="{setting:URL}/a", body="{secret:PIN}")
     shop = Ability(name="shop", tools=[server, post], settings=["OWN", "KEY"])
-    assert list(check_abilities(agent(abilities=[shop]), {"OWN": "set"}.get, None)) == [
+    assert list(check_settings(of_parts(agent(abilities=[shop])), {"OWN": "set"}.get, None)) == [
         ("FAIL", f"ability shop needs {name}; export it") for name in ("KEY", "URL", "PIN")
     ]

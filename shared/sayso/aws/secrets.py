@@ -7,7 +7,7 @@ from sayso.aws.service import AwsError, Service
 
 CACHE_SECONDS = 300
 
-_SAYSOS_OWN = {"SAYSO_API_KEY", "SAYSO_LINK_SECRET"}
+SAYSOS_OWN = {"SAYSO_API_KEY", "SAYSO_LINK_SECRET"}
 _ABSENT = "ResourceNotFoundException"
 _BEING_DELETED = "InvalidRequestException"
 _RECOVERY_DAYS = 7
@@ -17,7 +17,7 @@ _CONNECTIONS = 10
 
 def secret_id(prefix: str, name: str) -> str:
     """Sayso's own secrets have a folder that the worker, and so any tool, has no right to read."""
-    return f"{prefix}/{'system' if name in _SAYSOS_OWN else 'settings'}/{name}"
+    return f"{prefix}/{'system' if name in SAYSOS_OWN else 'settings'}/{name}"
 
 
 class SecretsVault:

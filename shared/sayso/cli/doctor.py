@@ -1,7 +1,6 @@
 """`sayso doctor`: what would stop a run, found before one is tried. It changes nothing and calls no model."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,14 +10,15 @@ import typer
 
 from sayso.aws.stack import Stack
 from sayso.cli.connection import RETRIES
-from sayso.cli.doctor_abilities import check_abilities, stray_skills
-from sayso.cli.options import Agents, OptionalStackName, Region, Url, find_stack
+from sayso.cli.doctor_abilities import clashes, stray_skills
+from sayso.cli.options import Agents, Data, OptionalStackName, Region, Url, find_stack, local_settings
 from sayso.cli.output import say
 from sayso.client import Client
 from sayso.core.conversation import Model
 from sayso.core.errors import SaysoError
 from sayso.hosting.settings import LayeredSettings
 from sayso.project.catalog import FolderCatalog
+from sayso.project.inventory import Setting, Use, of_extras, of_model, of_parts
 from sayso.project.rule_check import check_agent, check_people
 
 _COLORS = {"ok": "green", "note": "yellow", "FAIL": "red"}
@@ -30,12 +30,20 @@ class Finding(NamedTuple):
 
 
 def doctor(
-    agents: Agents = Path("agents"), stack: OptionalStackName = None, region: Region = None, url: Url = None
+    agents: Agents = Path("agents"),
+    stack: OptionalStackName = None,
+    region: Region = None,
+    url: Url = None,
+    data: Data = Path(".sayso"),
 ) -> None:
-    """Check that the agents load and their models are set up; with --stack, check the deployment too."""
+    """Check that the agents load and have their settings; with --stack, check the deployment too."""
     catalog = FolderCatalog(agents)
     deployed = find_stack(stack, region) if stack else None
-    findings = _check_agents(catalog, deployed)
+    # Only whether a setting is there matters, so no secret's value is fetched.
+    settings = (
+        LayeredSettings(dict.fromkeys(deployed.secrets.names(), "set")) if deployed else local_settings(data)
+    )
+    findings = _check_agents(catalog, settings, deployed)
     if deployed:
         findings = chain(
             findings, _check_status(deployed), _check_api(deployed, url, catalog), _check_alarms(deployed)
@@ -47,12 +55,12 @@ def doctor(
     raise typer.Exit(int(failed))
 
 
-def _check_agents(catalog: FolderCatalog, stack: Stack | None) -> Iterator[Finding]:
+def _check_agents(
+    catalog: FolderCatalog, settings: LayeredSettings, stack: Stack | None
+) -> Iterator[Finding]:
     problems = catalog.problems()
     if not problems:
         yield Finding("FAIL", f"no agents in {catalog.folder}; each is a folder with an agent.py")
-    # Only whether a setting is there matters, so no secret's value is fetched.
-    settings = LayeredSettings(dict.fromkeys(stack.secrets.names(), "set") if stack else os.environ)
     for name, problem in problems.items():
         yield Finding("FAIL", f"agent {name}: {problem}") if problem else Finding("ok", f"agent {name} loads")
         if not problem:
@@ -65,26 +73,47 @@ def _check_family(
     catalog: FolderCatalog, name: str, settings: LayeredSettings, stack: Stack | None
 ) -> Iterator[Finding]:
     """A sub-agent has the settings of the agent at the top."""
+    setting = partial(settings.get, agent=name)
     for below, agent in catalog.agent(name).family():
-        model = _check_model(agent.model_client, name, settings, stack)
-        abilities = check_abilities(agent, partial(settings.get, agent=name), stack.name if stack else None)
-        for level, text in (model, *abilities):
-            yield Finding(level, f"agent {' > '.join((name, *below))}: {text}")
+        # Locally, mail goes to the mailbox of `sayso dev`.
+        extras = [] if below else [use for use in of_extras(agent) if stack or use.unless != "SAYSO_MAILBOX"]
+        findings = [
+            _check_model(agent.model_client, setting, stack),
+            *check_settings([*of_parts(agent), *extras], setting, stack),
+            *(Finding("note", text) for text in clashes(agent)),
+        ]
+        yield from (Finding(level, f"agent {' > '.join((name, *below))}: {text}") for level, text in findings)
     yield from (Finding("note", f"agent {name}: {each}") for each in stray_skills(catalog.folder / name))
 
 
-def _check_model(model: Model, agent: str, settings: LayeredSettings, stack: Stack | None) -> Finding:
-    from sayso.models import Bedrock
-    from sayso.models.http_adapter import HttpAdapter
+def check_settings(uses: Iterable[Use], setting: Setting, stack: Stack | None) -> Iterator[Finding]:
+    """What only a channel or a second model lacks stops no run, so it is a note."""
+    by_reader: dict[str, dict[str, Use]] = {}
+    for use in uses:
+        if use.need:
+            by_reader.setdefault(use.reader, {})[use.name] = use
+    for reader, needed in by_reader.items():
+        missing = [use for use in needed.values() if use.is_missing(setting)]
+        for use in missing:
+            yield Finding("FAIL" if use.need == "runs" else "note", _lack(reader, use.name, stack))
+        if not missing and (present := [name for name in needed if setting(name)]):
+            yield Finding("ok", f"{reader} has {', '.join(present)}")
 
-    if isinstance(model, HttpAdapter):
-        key = model.api_key_setting
-        if settings.get(key, agent):
-            return Finding("ok", f"{model} has {key}")
-        if model.base_url or settings.get(f"{model.vendor}_BASE_URL", agent):
-            return Finding("note", f"{model} has a base URL, and no {key} to send to it")
-        fix = f"run `sayso secrets set {key} --stack {stack.name}`" if stack else "export it"
-        return Finding("FAIL", f"{model} needs {key}; {fix}")
+
+def _lack(reader: object, name: str, stack: Stack | None) -> str:
+    fix = f"run `sayso secrets set {name} --stack {stack.name}`" if stack else "export it"
+    return f"{reader} needs {name}; {fix}"
+
+
+def _check_model(model: Model, setting: Setting, stack: Stack | None) -> Finding:
+    from sayso.models import Bedrock
+
+    if key := next((use for use in of_model(model) if use.is_secret), None):
+        if key.is_missing(setting):
+            return Finding("FAIL", _lack(model, key.name, stack))
+        if setting(key.name):
+            return Finding("ok", f"{model} has {key.name}")
+        return Finding("note", f"{model} has a base URL, and no {key.name} to send to it")
     if not isinstance(model, Bedrock):
         return Finding("note", "its model is its own, so its settings are not checked")
     if stack and not (stack.parameters.get("BedrockModelArns") or stack.parameters.get("ToolPolicyArns")):

@@ -1,8 +1,7 @@
 """What `sayso doctor` says of one agent's or sub-agent's abilities and skills."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
 
 from sayso.agent import Agent
 from sayso.project.catalog import skill_folders
@@ -14,18 +13,8 @@ from sayso.tools.source import ToolSource
 _OWN = "the agent"
 
 
-def check_abilities(
-    agent: Agent, setting: Callable[[str], str | None], stack: str | None
-) -> Iterator[tuple[Literal["ok", "note", "FAIL"], str]]:
-    for ability in agent.abilities:
-        missing = [name for name in ability.settings if not setting(name)]
-        for name in missing:
-            fix = f"run `sayso secrets set {name} --stack {stack}`" if stack else "export it"
-            yield "FAIL", f"ability {ability.name} needs {name}; {fix}"
-        if ability.settings and not missing:
-            yield "ok", f"ability {ability.name} has {', '.join(ability.settings)}"
-    for text in (*_tool_clashes(agent), *_skill_clashes(agent)):
-        yield "note", text
+def clashes(agent: Agent) -> list[str]:
+    return [*_tool_clashes(agent), *_skill_clashes(agent)]
 
 
 def stray_skills(agent_folder: Path) -> Iterator[str]:

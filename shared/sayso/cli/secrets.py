@@ -1,16 +1,14 @@
 """`sayso secrets`. A value is never an argument, which would leave it in the shell's history."""
 
-import re
 import sys
 from typing import Annotated
 
 import typer
 
-from sayso.aws.secrets import CACHE_SECONDS
+from sayso.aws.secrets import CACHE_SECONDS, SAYSOS_OWN
 from sayso.cli.options import Region, StackName, find_stack
 from sayso.cli.output import fail, remark, say
-
-VALUE_BYTES = 65_536
+from sayso.engine.setting_changes import check_value, is_name
 
 app = typer.Typer(help="Manage a deployed stack's secret settings.", no_args_is_help=True)
 
@@ -24,11 +22,23 @@ def set_secret(
     region: Region = None,
 ) -> None:
     """Set a setting, from a hidden prompt or from stdin."""
-    if context.args or not re.fullmatch(r"[A-Za-z0-9_]{1,256}", name):
+    if context.args or not is_name(name):
         fail("give only a name, of letters, digits and _; the value is asked for, or read from stdin")
     vault = find_stack(stack, region).secrets
     vault.put(name, _read_value(name))
     remark(f"Set {name} for {stack}. Running functions see it within {CACHE_SECONDS // 60} minutes.")
+
+
+@app.command("remove")
+def remove_secret(name: Annotated[str, typer.Argument()], stack: StackName, region: Region = None) -> None:
+    """Remove a setting."""
+    vault = find_stack(stack, region).secrets
+    if name in SAYSOS_OWN:
+        fail(f"the stack cannot do without {name}; replace it with `sayso secrets set`")
+    if name not in vault.names():
+        fail("the stack has no setting of that name; `sayso secrets list` shows them")
+    vault.remove(name)
+    remark(f"Removed {name} from {stack}. Running functions lose it within {CACHE_SECONDS // 60} minutes.")
 
 
 @app.command("list")
@@ -48,6 +58,5 @@ def _read_value(name: str) -> str:
             fail("the value is not UTF-8 text; encode it first, for instance with base64")
     if not value.strip():
         fail("the value is empty; type it at the prompt, or pipe it in")
-    if len(value.encode()) > VALUE_BYTES:
-        fail(f"the value is longer than the {VALUE_BYTES:,} bytes that Secrets Manager takes")
+    check_value(value)
     return value
