@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from sayso import Ability, Agent, HttpTool, McpServer
+from sayso.project import trial
 from sayso.project.data_files import with_files_beside
 from sayso.testing import ScriptedModel, call
 from tests.console.browsing import HOSTILE, SHOWN, assert_only_text_got_in, press
@@ -105,15 +106,16 @@ def test_each_tool_has_its_source_its_effect_and_what_the_rules_make_of_it(serve
     shown = site.root.get("tools")
 
     assert re.search("Code · read Not offered .* Runs By default", entry(shown, "balance"))
-    assert "external Depends asks or denied By large, or else default" in entry(shown, "pay")
+    assert "external Depends asks or denied By large, or else by default" in entry(shown, "pay")
     assert "Ability returns · destructive · category returns Runs By ok (ability)" in entry(shown, "void")
     assert "Sub-agent Runs" in entry(shown, "clerk")
-    assert "Denied By no-mail Check" in entry(shown, "email", 1)
+    assert "Denied By no-mail Try" in entry(shown, "email", 1)
     assert entry(shown, "system_ask_user").endswith("Runs")
+    assert 'href="try-call?agent=agent&amp;tool=clerk%2Femail"' in shown.text
     assert 'href="rule?agent=agent&amp;name=large"' in shown.text
 
     site.root.submit("account", "choose-tenant", tenant="acme")
-    assert "Runs By for-acme Check" in entry(site.root.get("tools"), "pay")
+    assert "Runs By for-acme Try" in entry(site.root.get("tools"), "pay")
 
 
 def test_a_tool_built_in_the_form_is_called_by_the_agent_and_can_be_deleted(ready, api):
@@ -188,7 +190,7 @@ def test_a_tool_that_a_rule_names_is_not_deleted(site):
     site.editor.save(0, "Added", {"http-tools/look": LOOK, "rules/gate": "{tool: look, decision: ask}"})
     refused = site.root.submit("http-tool?name=look", "delete")
 
-    assert "A rule still names it" in words(refused)
+    assert re.search("It was not deleted, .*gate.* no tool 'look'", words(refused))
     assert 'value="https://shop.example"' in refused.text
 
 
@@ -244,6 +246,14 @@ def test_a_second_click_during_the_call_sends_nothing(ready, api, monkeypatch):
     assert "It may have acted" in words(site.root.submit(shown, "send"))
     assert "It has been sent already" in words(seen[0])
     assert len(api.requests) == 1
+
+
+def test_a_try_is_cut_off_whatever_the_tools_own_timeout(ready, api, monkeypatch):
+    monkeypatch.setattr(trial, "CALL_SECONDS", 0.5)
+    api.behaviour = lambda handler: handler.drip(b"HTTP/1.1 200 OK\r\nSlow: ")
+    shown = ready().root.submit("http-tool", "try", name="a", description="A.", url=api.url, timeout="10m")
+
+    assert re.search("It failed .*timed out after 0.5 s", words(shown))
 
 
 def test_a_try_is_no_way_round_the_rules(ready, api, bank, tmp_path):

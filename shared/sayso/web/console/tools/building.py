@@ -56,11 +56,11 @@ def save(shape: Shape, visit: Visit) -> Reply:
 
 def delete(shape: Shape, visit: Visit) -> Reply:
     name = visit.query.get("name", "")
-    summary = f"Deleted the {shape.noun} {name}"
+    seen, summary = visit.seen, f"Deleted the {shape.noun} {name}"
     try:
-        visit.editor.save(visit.seen, summary, {f"{shape.folder}/{name}": None})
+        visit.editor.save(seen, summary, {f"{shape.folder}/{name}": None})
     except InvalidInput as error:
-        raise InvalidInput(f"a rule still names it, so change that first. Without it: {error}") from None
+        raise InvalidInput(f"it was not deleted, since that would leave this fault: {error}") from None
     return redirect(visit.url("tools"), f"{summary}.")
 
 
