@@ -52,7 +52,7 @@ class Forms(HTMLParser):
         elif tag in ("textarea", "select"):
             self._open = tag, name
             fields.update({name: ""} if tag == "textarea" else {})
-        elif tag == "option" and (self._open[1] not in fields or "selected" in attrs):
+        elif tag == "option" and self._open and (self._open[1] not in fields or "selected" in attrs):
             fields[self._open[1]] = attrs["value"]
 
     def handle_data(self, data):
