@@ -2,6 +2,7 @@ import random
 import re
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -276,3 +277,21 @@ def test_thousands_of_rules_take_seconds(nth):
     [warning] = warnings(*map(nth, range(4000)), nth(7), default=None)
     assert warning.startswith("rules.yml:4001: rule 'pay #4001' never decides")
     assert time.process_time() - started < 15
+
+
+def test_under_overrides_a_rule_that_is_reported_as_dead_decides_no_generated_call():
+    rng, behind_finals = random.Random(1), 0
+    agent = Agent(instructions="", model="openai:m", tools=[pay, refund], channels=[HOOK])
+    calls = [some_call(rng) for _ in range(500)]
+    for _ in range(80):
+        deployed = some_rules(rng)
+        kept = [each for each in deployed.rules if each.final or rng.random() < 0.5]
+        mixed = kept + [replace(each, name=f"new {each.name}") for each in some_rules(rng).rules]
+        rules = replace(deployed, rules=tuple(rng.sample(mixed, len(mixed))), deployed=deployed)
+        concerns = check_rules(agent, "clerk", rules)
+        dead = {each.rule.name for each in concerns if "never decides" in each.text}
+        behind_finals += sum("only a deployment" in each.text for each in concerns)
+        for tool, scope, call in rng.sample(calls, 60):
+            about = {"tool": tool.name, "category": tool.category, "scope": scope}
+            assert rules.judge(effect=tool.effect, **about, **vars(call)).rule not in dead, (rules, call)
+    assert behind_finals > 5

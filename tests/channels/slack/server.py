@@ -7,7 +7,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from slack_sdk.signature import SignatureVerifier
 
@@ -55,6 +55,13 @@ class SlackServer:
         """(user, text) for each private reply."""
         self.malformed = []
         """Why blocks were refused. A test expects none."""
+        self.channels = [
+            {"id": "C0123", "name": "approvals", "is_member": True, "is_private": False},
+            {"id": "C0456", "name": "finance", "is_member": True, "is_private": True},
+            {"id": "C0999", "name": "general", "is_member": False, "is_private": False},
+            {"id": "C0777", "name": "old", "is_member": True, "is_private": False, "is_archived": True},
+        ]
+        self.scopes = {"chat:write", "channels:read", "groups:read"}
         self.before_reply = lambda: None
         self.now = time.time
         self.callback = None
@@ -133,6 +140,8 @@ class SlackServer:
             return self._failures.pop(0)
         folder, _, name = path.strip("/").partition("/")
         methods = {"chat.postMessage": self._post, "chat.update": self._update, "views.open": self._open}
+        # Slack passes over JSON that is sent to a method which reads.
+        methods["conversations.list"] = lambda body: self._list(body if _is_form(headers) else {})
         try:
             if folder == "actions":
                 return 200, {}, self._whisper(name, body)
@@ -155,6 +164,26 @@ class SlackServer:
         message = Message(channel, f"1700000000.{next(self._numbers):06d}", [body])
         self.messages.append(message)
         return {"channel": channel, "ts": message.ts}
+
+    def _list(self, asked):
+        kinds = asked.get("types", "public_channel").split(",")
+        needs = {"public_channel": "channels:read", "private_channel": "groups:read"}
+        if not {needs[kind] for kind in kinds} <= self.scopes:
+            raise Refused("missing_scope")
+        if not (cursor := asked.get("cursor") or "0=").removesuffix("=").isdecimal():
+            raise Refused("invalid_cursor")
+        start = int(cursor.removesuffix("="))
+        end = start + min(int(asked.get("limit", 100)), 999)
+        page = [  # It is filtered after it is cut, so it may be empty before the end.
+            each
+            for each in self.channels[start:end]
+            if ("private_channel" if each["is_private"] else "public_channel") in kinds
+            and not (each.get("is_archived") and asked.get("exclude_archived") in ("true", "1"))
+        ]
+        return {
+            "channels": page,
+            "response_metadata": {"next_cursor": f"{end}=" * (end < len(self.channels))},
+        }
 
     def _update(self, body):
         message = next((m for m in self.messages if (m.channel, m.ts) == (body["channel"], body["ts"])), None)
@@ -182,7 +211,8 @@ class SlackServer:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        body = dict(parse_qsl(text)) if _is_form(self.headers) else json.loads(text)
         status, headers, reply = self.server.slack.reply_to(self.path, self.headers, body)
         content = json.dumps(reply).encode() if reply else b"<html>Something is wrong</html>"
         self.send_response(status)
@@ -193,6 +223,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _is_form(headers):
+    return headers["Content-Type"].startswith("application/x-www-form-urlencoded")
 
 
 def _buttons(blocks):

@@ -20,6 +20,7 @@ from sayso.project.rule_file import with_ability_rules
 from sayso.tools.tool import Tool
 
 _ANY_TOOL = Tool(lambda: None, name="any")
+_MOST_NAMED = 10
 _STRANGER = "key:"
 """A starter who is nobody's identity."""
 _UNSEEN = "show only in the inbox and the API; give the agent a channel"
@@ -34,15 +35,17 @@ class Reach:
         self._of_asking = cache(lambda *key: list(self._check(*key)))
 
     def of_rule(self, rule: Rule) -> list[str]:
-        return self._of_asking(rule.asking, globs_of(rule)[0]) if rule.decision == "ask" else []
+        key = rule.asking, globs_of(rule)[0], rule.is_fallback
+        return self._of_asking(*key) if rule.decision == "ask" else []
 
     def of_default(self) -> Iterator[str]:
         silent = self._silent(None, self._tenants("*"))
         family = self._agent.family() if silent else ()
         if tools := ["/".join([*chain, name]) for chain, _ in family for name in self._left(chain, silent)]:
+            more = f" and {len(tools) - _MOST_NAMED} more" if len(tools) > _MOST_NAMED else ""
             yield (
-                f"calls to {', '.join(tools)} that no rule matches ask by default, on no channel"
-                f"{self._for_whom(None, '*')}, so they {_UNSEEN}"
+                f"calls to {', '.join(tools[:_MOST_NAMED])}{more} that no rule matches ask by default, "
+                f"on no channel{self._for_whom(None, '*')}, so they {_UNSEEN}"
             )
 
     def _left(self, chain: tuple[str, ...], tenants: Sequence[str]) -> Iterator[str]:
@@ -65,7 +68,7 @@ class Reach:
             if not (has_rule or any(source.name in each.ability_rules for each in role.line)):
                 yield f"{source.name}_*"
 
-    def _check(self, asking: Asking, glob: str) -> Iterator[str]:
+    def _check(self, asking: Asking, glob: str, is_lent: bool) -> Iterator[str]:
         if asking.quorum > 1 and asking.approvers is None:
             yield (
                 "has a quorum and no 'approvers', so one person with two identities that people.yml lacks "
@@ -82,7 +85,8 @@ class Reach:
         silent = self._silent(asking.channels, tenants) if asking.channels != () else []
         if silent:
             whom = self._for_whom(asking.channels, glob)
-            yield f"asks on no channel{whom}, so its requests {_UNSEEN}, or {self._opt_out} if that is meant"
+            otherwise = "" if is_lent else f", or {self._opt_out} if that is meant"
+            yield f"asks on no channel{whom}, so its requests {_UNSEEN}{otherwise}"
         heard = [tenant for tenant in tenants if tenant not in silent]
         missed = [self._unreached(asking, tenant) for tenant in heard]
         for name in dict.fromkeys(name for names in missed for name in names):

@@ -1,0 +1,76 @@
+"""What the forms offer, from an agent and its sub-agents."""
+
+from collections.abc import Iterator
+
+from sayso.agent import Agent
+from sayso.core.conditions import FACTS_PREFIX, STATE_PREFIX
+from sayso.core.record import Json
+from sayso.core.rules import Rules
+from sayso.project.rule_check.fields import Fields, comparisons
+from sayso.tools.tool import AnyTool
+from sayso.web.console.rules.form import CATEGORY
+
+_BLANKS: Json = {"string": "", "number": 0, "integer": 0, "boolean": False, "array": [], "object": {}}
+
+
+def tools(agent: Agent) -> dict[str, AnyTool]:
+    """A sub-agent's as SUBAGENT/TOOL."""
+    return {
+        "/".join([*chain, name]): tool
+        for chain, member in agent.family()
+        for name, tool in member.tools_by_name.items()
+    }
+
+
+def has_unlisted_tools(agent: Agent) -> bool:
+    """A remote server's, or an outside agent's."""
+    return agent.model is None or any(member.sources for _, member in agent.family())
+
+
+def subjects(agent: Agent) -> dict[str, str]:
+    """Each with its label."""
+    known = tools(agent).values()
+    sources = [source.name for _, member in agent.family() for source in member.sources]
+    categories = sorted({*sources, *(tool.category for tool in known if tool.category)})
+    return {tool.name: tool.name for tool in known} | {
+        CATEGORY + name: f"Any tool of the category {name}" for name in categories
+    }
+
+
+def fields(agent: Agent, rules: Rules, subject: str) -> list[str]:
+    """No schema has those of the state and the facts, so the ones that rules already test are offered."""
+    found: list[str] = []
+    for tool in tools(agent).values():
+        if subject in (tool.name, f"{CATEGORY}{tool.category}"):
+            found += [*Fields(tool).paths(), *_tested(rules, tool), *[FACTS_PREFIX] * bool(tool.previewer)]
+    return list(dict.fromkeys([*found, STATE_PREFIX]))
+
+
+def blank_arguments(tool: AnyTool) -> Json:
+    schema = tool.spec.schema
+    return {name: _blank(schema.get("properties", {}).get(name)) for name in schema.get("required", ())}
+
+
+def blank_values(rules: Rules, tool: AnyTool, prefix: str) -> Json:
+    """A place for each part of the state or the facts that a rule tests."""
+    blanks: Json = {}
+    for path in sorted(each for each in _tested(rules, tool) if each.startswith(prefix)):
+        *outer, last = path.removeprefix(prefix).split(".")
+        place = blanks
+        for key in outer:
+            place[key] = place = place.get(key) or {}
+        place[last] = None
+    return blanks
+
+
+def _blank(schema: object) -> object:
+    if not isinstance(schema, dict):
+        return None
+    if options := schema.get("anyOf"):
+        return _blank(options[0])
+    return next(iter(schema.get("enum", ())), _BLANKS.get(str(schema.get("type"))))
+
+
+def _tested(rules: Rules, tool: AnyTool) -> Iterator[str]:
+    for rule in rules.in_order(tool.name, tool.category):
+        yield from (each.field for each in comparisons(rule.when) if each.field.startswith("$"))

@@ -1,0 +1,206 @@
+"""A rule's text as a form's fields, and back.
+
+What is typed only ever becomes a scalar of a `Node` tree, whose `where` is the field's name. So the rule
+file's own reader checks the form, and its errors say which field is at fault.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sayso.agent import Agent
+from sayso.agent_checks import check_channels
+from sayso.channels.wording import one_line
+from sayso.core.errors import DefinitionError, InvalidInput
+from sayso.core.people import People
+from sayso.core.rules import Rule, Rules
+from sayso.project.rule_syntax import read_rule
+from sayso.project.rule_texts import as_yaml
+from sayso.project.yaml_file import Node, read_yaml
+from sayso.web.console.rules import values
+from sayso.web.console.rules.wording import OPERATORS
+from sayso.web.decide.form import Form
+
+CATEGORY = "category:"
+MOST_ROWS = 50
+LABELS = {
+    "name": "Name",
+    "subject": "Tool or category",
+    "decision": "Decision",
+    "scope": "Scope",
+    "match": "Conditions",
+    "final": "Final",
+    "approvers": "Approvers",
+    "quorum": "Approvals needed",
+    "allow_self": "May the run's starter approve?",
+    "channels": "Channels",
+    "remind_after": "Remind after",
+    "after": "Escalate after",
+    "to": "Escalate to",
+    "expires_in": "Expires after",
+    "on_expiry": "When it expires",
+    "yaml": "YAML",
+}
+
+_ROW_PARTS = {"field": "field", "op": "comparison", "value": "value"}
+_AS_TYPED = ("scope", "quorum", "remind_after", "expires_in")
+
+
+class Row(NamedTuple):
+    field: str = ""
+    op: str = "eq"
+    value: str = ""
+
+
+class FieldFault(InvalidInput):
+    def __init__(self, field: str, problem: str) -> None:
+        part, _, number = field.partition("-")
+        label = f"Condition {int(number) + 1}, {_ROW_PARTS[part]}" if number else LABELS[field]
+        super().__init__(f"{label}: {problem}")
+        self.field = field
+
+
+def rows_of(form: Form) -> list[Row]:
+    numbers = (number for number in range(MOST_ROWS) if f"op-{number}" in form)
+    return [Row(*(form.get(f"{part}-{number}", "") for part in Row._fields)) for number in numbers]
+
+
+def with_rows(form: Form, rows: Sequence[Row]) -> dict[str, str]:
+    rest = {name: text for name, text in form.items() if name.partition("-")[0] not in Row._fields}
+    return rest | {f"{part}-{n}": text for n, row in enumerate(rows) for part, text in row._asdict().items()}
+
+
+def channels_of(form: Form) -> list[str]:
+    return [text for name, text in form.items() if name.startswith("channel-")]
+
+
+def text_of(form: Form, people: People, agent: Agent | None = None) -> str:
+    """With an `agent`, the tool and the channels must be its own."""
+    try:
+        node = _rule(form)
+        rule = read_rule(node, Counter(), people)
+        if agent:
+            check_channels(Rules((replace(rule, where="channels"),)), agent)
+            agent.check_rules(Rules((rule,)))
+    except DefinitionError as error:
+        field, _, problem = str(error).partition(": ")
+        raise FieldFault(field, _in_the_forms_words(problem)) from None
+    return as_yaml(node.pairs("a rule"))
+
+
+def form_of(text: str, people: People) -> dict[str, str] | None:
+    """None unless the form, sent as it is, would give the very same rule."""
+    try:
+        node = read_yaml(text, "rule")
+        rule, form = _meaning(node, people), _fields(node.pairs("a rule"))
+        is_same = _meaning(read_yaml(text_of(form, people), "rule"), people) == rule
+    except (DefinitionError, FieldFault):
+        return None
+    return form if is_same and all(each == one_line(each) for each in form.values()) else None
+
+
+def _meaning(node: Node, people: People) -> Rule:
+    return replace(read_rule(node, Counter(), people), name="", where="")
+
+
+def _in_the_forms_words(problem: str) -> str:
+    """The reader's messages quote a file's keys and operators."""
+    problem = re.sub(
+        r"^'(quorum|remind_after|after|tool|category)' (?=is empty|is a whole|would)", "it ", problem
+    )
+    problem = re.sub(r"^'([gl]te?)' cannot", lambda found: f"“{OPERATORS[found[1]]}” cannot", problem)
+    return problem.replace("raise 'expires_in'", f"raise “{LABELS['expires_in']}”")
+
+
+def _mapping(where: str, entries: Mapping[str, Node]) -> Node:
+    return Node(where, dict(entries), keys={key: Node(each.where, key) for key, each in entries.items()})
+
+
+def _rule(form: Form) -> Node:
+    def given(*fields: str) -> dict[str, Node]:
+        return {
+            field: values.read_plain(form[field], field) for field in fields if form.get(field, "").strip()
+        }
+
+    subject = form.get("subject", "").strip()
+    kind = "category" if subject.startswith(CATEGORY) else "tool"
+    entries = (
+        given("scope") | {kind: values.read_plain(subject.removeprefix(CATEGORY), "subject")} | _when(form)
+    )
+    entries["decision"] = Node("decision", form.get("decision", ""))
+    if "final" in form:
+        entries["final"] = Node("final", "true")
+    if form.get("decision") != "ask":
+        return _mapping("subject", entries)
+
+    if form.get("approvers", "").strip():
+        entries["approvers"] = values.read_list(form["approvers"], "approvers")
+    entries |= given("quorum", "allow_self")
+    chosen = [Node("channels", name) for name in channels_of(form)]
+    if chosen and "no_channel" in form:
+        raise chosen[0].error("tick some channels or “No channel”, not both")
+    if chosen or "no_channel" in form:
+        entries["channels"] = Node("channels", chosen)
+    entries |= given("remind_after")
+    escalation = given("after")
+    if form.get("to", "").strip():
+        escalation["to"] = values.read_list(form["to"], "to")
+    if len(escalation) == 1:
+        raise Node("to" if "after" in escalation else "after", "").error("an escalation needs this too")
+    if escalation:
+        entries["escalate"] = _mapping("after", escalation)
+    return _mapping("subject", entries | given("expires_in", "on_expiry"))
+
+
+def _when(form: Form) -> dict[str, Node]:
+    parts = [_comparison(n, row) for n, row in enumerate(rows_of(form)) if (row.field + row.value).strip()]
+    if len(parts) > 1 or (parts and "is_group" in form):
+        group = Node("match", form.get("match", "all")).word("it", ("all", "any"))
+        return {"when": _mapping("match", {group: Node("match", parts)})}
+    return {"when": parts[0]} if parts else {}
+
+
+def _comparison(number: int, row: Row) -> Node:
+    field, op = values.read_plain(row.field, f"field-{number}"), Node(f"op-{number}", row.op)
+    field.name("it")
+    value = (values.read_list if row.op == "in" else values.read_one)(row.value, f"value-{number}")
+    if op.word("it", tuple(OPERATORS)) == "within":
+        op, value = replace(op, content="in"), replace(value, quoted=True)
+    return _mapping(field.where, {"field": field, "op": op, "value": value})
+
+
+def _fields(rule: Mapping[str, Node]) -> dict[str, str]:
+    form = {key: rule[key].name(key) for key in _AS_TYPED if key in rule}
+    form["decision"] = rule["decision"].name("it").lower()
+    form["subject"] = (
+        CATEGORY + rule["category"].name("it") if "category" in rule else rule["tool"].name("it")
+    )
+    if "on_expiry" in rule and rule["on_expiry"].name("it").lower() == "stop":
+        form["on_expiry"] = "stop"
+    if "final" in rule and rule["final"].flag("it"):
+        form["final"] = "on"
+    if "allow_self" in rule:
+        form["allow_self"] = str(rule["allow_self"].flag("it")).lower()
+    if "approvers" in rule:
+        form["approvers"] = values.write_names(rule["approvers"])
+    if "escalate" in rule:
+        escalation = rule["escalate"].pairs("it")
+        form |= {"after": escalation["after"].name("it"), "to": values.write_names(escalation["to"])}
+    if "channels" in rule and rule["channels"].content == []:
+        form["no_channel"] = "on"
+    elif "channels" in rule:
+        form |= {f"channel-{n}": each.name("it") for n, each in enumerate(rule["channels"].one_or_more("it"))}
+    parts = [rule["when"]] if "when" in rule else []
+    for group in {"all", "any"} & (parts[0].pairs("it").keys() if parts else set()):
+        parts = parts[0].pairs("it")[group].items("it")
+        form |= {"match": group} | ({"is_group": "on"} if len(parts) == 1 else {})
+    return with_rows(form, list(map(_row, parts)))
+
+
+def _row(condition: Node) -> Row:
+    parts = condition.entries("a row", Row._fields)  # A nested group raises.
+    op, value = parts["op"].name("it").lower(), parts["value"]
+    is_within = op == "in" and not isinstance(value.content, list)
+    return Row(parts["field"].name("it"), "within" if is_within else op, values.write_list(value))

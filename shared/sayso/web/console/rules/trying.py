@@ -1,0 +1,95 @@
+"""What the rules make of a call. The tool is not run, and nothing is stored or sent."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from sayso.core import limits
+from sayso.core.conditions import FACTS_PREFIX, STATE_PREFIX
+from sayso.core.errors import InvalidInput, SaysoError
+from sayso.core.preview import Preview
+from sayso.core.record import Json
+from sayso.core.rules import Scope
+from sayso.core.values import check_size
+from sayso.project import call_report
+from sayso.project.people_syntax import to_identity
+from sayso.project.rehearsal import Rehearsal, json_object
+from sayso.tools.source import ToolSource
+from sayso.tools.tool import AnyTool
+from sayso.web.console.rendering import render
+from sayso.web.console.replies import Reply
+from sayso.web.console.routing import action, page
+from sayso.web.console.rules import choices, wording
+from sayso.web.console.visit import Visit
+from sayso.web.decide.spelling import as_json
+
+
+@page("try-call", "operator")
+def try_call(visit: Visit) -> Reply:
+    return _shown(visit, None)
+
+
+def _shown(visit: Visit, report: Json | None) -> Reply:
+    agent, rules = visit.editor.agent, visit.editor.rules
+    tools = choices.tools(agent)
+    name = visit.form.get("tool") or visit.query.get("tool") or next(iter(tools), "")
+    blanks: Json = {"args": {}, "state": {}, "facts": {}}
+    if tool := tools.get(name):
+        blanks["args"] = choices.blank_arguments(tool)
+        blanks["state"] = choices.blank_values(rules, tool, STATE_PREFIX)
+        blanks["facts"] = choices.blank_values(rules, tool, FACTS_PREFIX)
+    return render(
+        visit,
+        "rules/try",
+        tools=tools,
+        is_open=choices.has_unlisted_tools(agent),
+        name=name,
+        tool=tool,
+        blanks={key: as_json(each) for key, each in blanks.items()},
+        report=report,
+        own={rule.name: rule for rule in rules.rules},
+        reporting=call_report,
+        as_json=as_json,
+        words=wording,
+    )
+
+
+@action("try-call", "try", "operator")
+def judge(visit: Visit) -> Reply:
+    form = visit.form
+    try:
+        started_by = to_identity(form.get("started_by", ""))
+    except ValueError as error:
+        raise InvalidInput(f"Started by: {error}") from None
+    args, state, facts = (
+        json_object(form.get(field, "").strip() or "{}", label)
+        for field, label in (("args", "Arguments"), ("state", "State"), ("facts", "Facts"))
+    )
+    check_size(facts, limits.PREVIEW_BYTES, "Facts")
+    *chain, name = form.get("tool", "").strip().split("/")
+    tenant = form.get("tenant", "").strip() or visit.caller.tenant
+    scope = Scope(tenant, form.get("environment", "").strip() or visit.runtime.environment, visit.agent)
+    rehearsal = Rehearsal(visit.editor.agent, visit.editor.rules, scope, started_by, tuple(chain))
+    tool = rehearsal.tool(name, partial(_listing, visit))
+
+    def preview_of(valid: Json) -> Preview | None:
+        if "preview" not in form:
+            return Preview("(as typed)", facts) if tool.previewer else None
+        setting = partial(visit.runtime.settings.get, agent=visit.agent)
+        return rehearsal.preview(tool, state, setting, visit.runtime.host, valid)
+
+    try:
+        report = call_report.explanation(rehearsal, tool, args, state, preview_of)
+    except InvalidInput as error:
+        raise InvalidInput(f"Arguments: {str(error).removeprefix('arguments: ')}") from None
+    return _shown(visit, report)
+
+
+def _listing(visit: Visit, source: ToolSource) -> Sequence[AnyTool]:
+    host = visit.runtime.host
+    job = host.start(partial(source.tools, partial(visit.runtime.settings.get, agent=visit.agent)))
+    host.wait([job], limits.LISTING_SECONDS)
+    error = job.exception() if job.done() else SaysoError("no answer in time")
+    if error:
+        why = error if isinstance(error, SaysoError) else type(error).__name__
+        raise InvalidInput(f"Tool: {source.name} did not list its tools: {why}")
+    return job.result()

@@ -1,0 +1,84 @@
+"""Rules as sentences."""
+
+from collections.abc import Iterable, Iterator
+
+from markupsafe import Markup
+
+from sayso.channels.wording import one_line
+from sayso.core.conditions import ALWAYS, All, Comparison, Condition
+from sayso.core.people import Person
+from sayso.core.rules import Rule
+from sayso.core.values import clipped
+from sayso.project.call_report import duration
+
+OPERATORS = {
+    "eq": "is",
+    "ne": "is not",
+    "gt": "is more than",
+    "gte": "is at least",
+    "lt": "is less than",
+    "lte": "is at most",
+    "in": "is one of",
+    "within": "is part of the text",
+    "contains": "contains",
+}
+"""A file has `in` for two of them, and tells them apart by the value."""
+TONES = {"allow": "good", "ask": "caution", "deny": "bad", "refused": "bad"}
+
+_VERBS = {"allow": "Allow", "ask": "Ask before", "deny": "Deny"}
+_SCOPE_PARTS = ("for the tenant", "in the environment", "by the agent")
+_MOST_CHARACTERS = 300
+_MOST_PARTS = 12
+
+
+def sentence(rule: Rule) -> Markup:
+    subject = "calls to any tool of the category" if rule.category else "calls to"
+    words = [f"{_VERBS[rule.decision]} {subject}", _code(rule.category or rule.tool)]
+    for label, glob in zip(_SCOPE_PARTS, rule.scope, strict=False):
+        words += [label, _code(glob)] if glob != "*" else []
+    words += ["when", _condition(rule.when)] if rule.when != ALWAYS else []
+    return Markup(" ").join(words) + "."
+
+
+def terms(rule: Rule) -> Iterator[str]:
+    """Of an `ask`."""
+    asking = rule.asking
+    if asking.approvers:
+        share = f"{asking.quorum} of " if len(asking.approvers) > 1 else ""
+        yield f"needs {share}{_names(asking.approvers)}"
+    else:
+        yield f"needs {asking.quorum} approvals" if asking.quorum > 1 else "anybody may decide"
+    if not asking.allow_self:
+        yield "not the run's starter"
+    if asking.channels is not None:
+        yield f"on {clipped(', '.join(asking.channels), _MOST_CHARACTERS) or 'no channel'}"
+    if asking.remind_after_seconds:
+        yield f"reminds after {duration(asking.remind_after_seconds)}"
+    if asking.escalate_after_seconds:
+        yield f"escalates to {_names(asking.escalate_to)} after {duration(asking.escalate_after_seconds)}"
+    if rule.expires_in_seconds is None:
+        yield "never expires"
+    else:
+        then = ", which stops the run" if rule.on_expiry == "stop" else ""
+        yield f"expires after {duration(rule.expires_in_seconds)}{then}"
+
+
+def _condition(condition: Condition, *, is_inner: bool = False) -> Markup:
+    if isinstance(condition, Comparison):
+        op, value = condition.op, condition.value
+        text = (", ".join(map(str, value)) or "nothing") if isinstance(value, tuple) else str(value)
+        op = "within" if op == "in" and not isinstance(value, tuple) else op
+        return Markup(" ").join([_code(condition.field), OPERATORS[op], _code(text)])
+    parts = [_condition(part, is_inner=True) for part in condition.parts[:_MOST_PARTS]]
+    if more := len(condition.parts[_MOST_PARTS:]):
+        parts.append(Markup("{} more").format(more))
+    joined = Markup(" and " if isinstance(condition, All) else " or ").join(parts)
+    return Markup("({})").format(joined) if is_inner and len(parts) > 1 else joined
+
+
+def _code(text: str) -> Markup:
+    return Markup("<code>{}</code>").format(one_line(clipped(text, _MOST_CHARACTERS)))
+
+
+def _names(people: Iterable[Person]) -> str:
+    return clipped(", ".join(person.name for person in people), _MOST_CHARACTERS)
