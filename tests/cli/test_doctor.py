@@ -3,6 +3,8 @@ import json
 import botocore.session
 import pytest
 
+from sayso.local.vault import FileVault
+
 pytestmark = pytest.mark.xdist_group("cli")
 
 
@@ -31,6 +33,19 @@ def test_a_missing_model_key_fails_until_it_is_set(sayso, add_agent):
     done = sayso("doctor", HELPER__ANTHROPIC_API_KEY="hush")
     assert failures(done) == []
     assert "hush" not in done.stdout
+
+
+def test_an_agents_own_remote_tool_needs_its_settings_and_the_local_vault_counts(sayso, add_agent, tmp_path):
+    add_agent("helper", "anthropic:m")
+    declared = {"description": "Ask.", "url": "{setting:SHOP}/a", "headers": {"key": "{secret:SHOP_KEY}"}}
+    (tmp_path / "agents/helper/http-tools").mkdir()
+    (tmp_path / "agents/helper/http-tools/ask.json").write_text(json.dumps(declared))
+    for name in ("ANTHROPIC_API_KEY", "HELPER__SHOP"):
+        FileVault(tmp_path / "settings.db").put(name, "hush")
+
+    assert failures(sayso("doctor", "--data", ".")) == [
+        "agent helper: HTTP tool ask needs SHOP_KEY; export it"
+    ]
 
 
 def test_a_broken_agent_is_located_and_the_others_are_still_checked(sayso, add_agent):

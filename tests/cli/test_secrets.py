@@ -36,6 +36,11 @@ def test_a_setting_is_made_replaced_and_listed_but_never_printed(secrets, stored
     assert not any("hush" in each.stdout + each.stderr for each in done)
 
 
+def test_a_setting_is_removed_but_not_the_root_key(secrets):
+    secrets("set", "TOKEN", stdin="hush")
+    assert [secrets("remove", name).returncode for name in ("TOKEN", "TOKEN", "SAYSO_API_KEY")] == [0, 1, 1]
+
+
 def test_a_new_root_key_goes_where_the_worker_cannot_read_it(secrets, stored):
     secrets("set", "SAYSO_API_KEY", stdin="another")
     assert stored("system/SAYSO_API_KEY") == "another"

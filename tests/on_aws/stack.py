@@ -78,7 +78,7 @@ class Stack(ContainedHandlers):
 
 
 def _statements(function):
-    """With the default parameters, for which each `!If` takes its last branch."""
+    """With the default parameters, for which only `EditsInConsole` holds."""
 
     def properties(name):
         return TEMPLATE.resources[name.removesuffix(".Arn")]["Properties"]
@@ -88,5 +88,6 @@ def _statements(function):
     managed = managed[-1] if isinstance(managed[-1], list) else managed
     policies = [*role["Policies"], *map(properties, managed)]
     listed = (each for policy in policies for each in policy["PolicyDocument"]["Statement"])
+    listed = (each[1] if isinstance(each, list) and each[0] == "EditsInConsole" else each for each in listed)
     # A denial of some secrets would read as one of all, since a use does not name its secret.
     return [each for each in listed if isinstance(each, dict) and each["Action"] != "secretsmanager:*"]

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Collection
+from typing import Literal
 
 from sayso.aws.service import AwsError, Service
 
 CACHE_SECONDS = 300
 
 SAYSOS_OWN = {"SAYSO_API_KEY", "SAYSO_LINK_SECRET"}
-_ABSENT = "ResourceNotFoundException"
-_BEING_DELETED = "InvalidRequestException"
+
+_State = Literal["present", "absent", "deleted"]
+"""A deleted secret keeps its name until its days of recovery are over."""
+_STATES: dict[str, _State] = {"ResourceNotFoundException": "absent", "InvalidRequestException": "deleted"}
 _RECOVERY_DAYS = 7
 _CONNECTIONS = 10
 """As many as botocore keeps."""
@@ -42,49 +45,41 @@ class SecretsVault:
         return {name: value for name, value in zip(names, values, strict=True) if value}
 
     def put(self, name: str, value: str) -> None:
-        secret = secret_id(self._prefix, name)
-        refusal = self._write(secret, value)
-        if refusal == _ABSENT:
-            self._secrets.call("create_secret", Name=secret, SecretString=value)
-        elif refusal == _BEING_DELETED:
+        secret, (state, _) = secret_id(self._prefix, name), self._fetch(name)
+        if state == "deleted":
             self._secrets.call("restore_secret", SecretId=secret)
+        if state == "absent":
+            self._secrets.call("create_secret", Name=secret, SecretString=value)
+        else:
             self._secrets.call("put_secret_value", SecretId=secret, SecretString=value)
         self._cache.pop(name, None)
 
     def remove(self, name: str) -> None:
         """Blanked first: setting it again has to restore it, which must not bring the old value back."""
-        secret = secret_id(self._prefix, name)
-        if not self._write(secret, " "):
+        secret, (state, _) = secret_id(self._prefix, name), self._fetch(name)
+        if state == "present":
+            self._secrets.call("put_secret_value", SecretId=secret, SecretString=" ")
             self._secrets.call("delete_secret", SecretId=secret, RecoveryWindowInDays=_RECOVERY_DAYS)
         self._cache.pop(name, None)
 
     def names(self) -> list[str]:
         query = {"Filters": [{"Key": "name", "Values": [f"{self._prefix}/"]}]}
-        ids = [secret["Name"] for secret in self._secrets.pages("list_secrets", "SecretList", **query)]
+        listed = self._secrets.pages("list_secrets", "SecretList", **query)
+        ids = [secret["Name"] for secret in listed if not secret.get("DeletedDate")]
         names = {each: each.rpartition("/")[2] for each in ids}
         return sorted(name for each, name in names.items() if each == secret_id(self._prefix, name))
 
-    def _write(self, secret: str, value: str) -> str | None:
-        """Gives the reason if there is no secret to write to."""
-        try:
-            self._secrets.call("put_secret_value", SecretId=secret, SecretString=value)
-        except AwsError as error:
-            if error.name not in (_ABSENT, _BEING_DELETED):
-                raise
-            return error.name
-        return None
-
     def _refresh(self, name: str) -> str | None:
-        value = self._fetch(name)
+        _, text = self._fetch(name)
+        value = text if text.strip() else None
         self._cache[name] = (time.time() + CACHE_SECONDS, value)
         return value
 
-    def _fetch(self, name: str) -> str | None:
+    def _fetch(self, name: str) -> tuple[_State, str]:
         try:
             found = self._secrets.call("get_secret_value", SecretId=secret_id(self._prefix, name))
         except AwsError as error:
-            if error.name in (_ABSENT, _BEING_DELETED):
-                return None
-            raise
-        value: str = found.get("SecretString", "")
-        return value if value.strip() else None
+            if error.name not in _STATES:
+                raise
+            return _STATES[error.name], ""
+        return "present", found.get("SecretString", "")

@@ -93,6 +93,8 @@ class SettingsEditor:
 
     def entry(self, name: str) -> Entry:
         _check_name(name)
+        if _is_saysos_own(name):  # Its value is not read, so nothing true could be said of it.
+            raise Forbidden(f"{name} cannot be seen or changed here: {self._lock(name)}")
         name = name.removeprefix(self.prefix) or name
         return self._entry(name, self._read({name}))
 
