@@ -24,7 +24,7 @@ def runtime_from_environment() -> Runtime:
         queue=queue,
         host=ThreadHost(),
         monitor=PowertoolsMonitor(),
-        settings=LayeredSettings(os.environ, _vault()),
+        settings=LayeredSettings(os.environ, vault) if (vault := _vault()) else LayeredSettings(os.environ),
         catalog=FolderCatalog(Path(os.environ["SAYSO_AGENTS_DIR"])),
         environment=os.environ.get("SAYSO_ENVIRONMENT") or "production",
         lease_seconds=_duration("SAYSO_LEASE_SECONDS", "60"),
