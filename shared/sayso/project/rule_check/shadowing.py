@@ -52,7 +52,9 @@ class _DeployedFinals:
     def __init__(self, filed: Sequence[Rule], space: Space) -> None:
         self._space = space
         last = {rule.specificity: place for place, rule in enumerate(filed) if rule.final}
-        self._finals = [(rule, box) for rule in filed if rule.final for box in space.region(rule.when)]
+        finals = [(rule, box) for rule in filed if rule.final for box in space.region(rule.when)]
+        self._owners, self._boxes = [rule for rule, _ in finals], _Boxes([box for _, box in finals])
+        self._precedence = _Precedence(self._owners)
         # A call that one of these takes in the file is not a final rule's, and so is open to overrides.
         self._ahead = [
             (rule, box)
@@ -62,24 +64,22 @@ class _DeployedFinals:
         ]
 
     def over(self, rule: Rule) -> Death | None:
-        as_wide = [pair for pair in self._finals if all(map(_includes, globs_of(pair[0]), globs_of(rule)))]
-        by = self._takers(self._space.region(rule.when), as_wide) if as_wide else None
-        if not by:
+        as_wide = self._precedence.as_wide_as(rule)
+        if not (by := as_wide and self._takers(self._space.region(rule.when), as_wide)):
             return None
         is_total = self._takers(self._space.region(rule.when, or_unknown=True), as_wide) is not None
         return Death("deployed", tuple(dict.fromkeys(by)), is_total)
 
-    def _takers(self, region: Sequence[Box], finals: Sequence[tuple[Rule, Box]]) -> list[Rule] | None:
-        takers = []
-        for box in region:
-            final = next((rule for rule, its_box in finals if is_inside(box, its_box)), None)
-            if final is None or any(
-                rule.specificity <= final.specificity and overlaps(box, its_box)
-                for rule, its_box in self._ahead
-            ):
-                return None
-            takers.append(final)
-        return takers
+    def _takers(self, region: Sequence[Box], among: int) -> list[Rule] | None:
+        if (around := self._boxes.around_each(region, among)) is None:
+            return None
+        takers = [self._owners[each] for each in around]
+        is_open = any(
+            rule.specificity <= final.specificity and overlaps(box, its_box)
+            for box, final in zip(region, takers, strict=True)
+            for rule, its_box in self._ahead
+        )
+        return None if is_open else takers
 
 
 def _deaths(rules: Sequence[Rule], space: Space, agent: str) -> Iterator[Death | None]:
@@ -123,7 +123,10 @@ class _Precedence:
     def over(self, rule: Rule, earlier: int) -> int:
         peers = self._by_specificity[rule.specificity] & (1 << earlier) - 1
         finals = self._finals & sum(self._by_specificity[: rule.specificity])
-        return reduce(operator.and_, map(self._as_wide, range(3), globs_of(rule)), peers | finals)
+        return (peers | finals) & self.as_wide_as(rule)
+
+    def as_wide_as(self, rule: Rule) -> int:
+        return reduce(operator.and_, map(self._as_wide, range(3), globs_of(rule)))
 
     def _find_as_wide(self, segment: int, glob: str) -> int:
         similar = (self._by_start.get((segment, glob[:end]), {}) for end in range(len(glob) + 1))
