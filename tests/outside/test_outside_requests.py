@@ -355,3 +355,15 @@ def test_odd_text_in_any_field_is_taken_or_refused_but_breaks_nothing(gate, text
         gate.act(request := gate.approved(), "claim")
         post(f"/requests/{request['id']}/result", body)
     assert {gate.root.get(path).status_code for path in ("/audit", "/requests")} == {200}
+
+
+def test_no_worker_takes_up_an_outside_call_that_was_left_before_it_parked(gate, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(transitions, "follow_up", lambda draft, now: None)
+        request = gate.ask(amount=5).json()
+    gate.harness.host.sleep(2 * 86_400)
+    gate.harness.advance("2d")
+
+    session = find_session(gate.harness.runtime, Caller(), "agent", request["session_id"])
+    assert "lease.taken" not in [event.type for event in session.events_newest_first()]
+    assert gate.root.get(f"/requests/{request['id']}").json()["outcome"] == "expired"

@@ -52,6 +52,8 @@ def take_lease(draft: Draft, worker: str, now: float, lease_seconds: float) -> N
     follow_up(draft, now)
     if draft.control.lease or draft.is_full or due_at(draft.control, now) > now:
         return
+    if draft.run.outside:  # Only its caller makes its call, whatever state it was left in.
+        return
     if draft.run.leases_without_progress >= limits.ATTEMPTS_WITHOUT_PROGRESS:
         error = f"{limits.ATTEMPTS_WITHOUT_PROGRESS} workers in a row crashed or timed out without progress"
         end_run(draft, e.Ending(status="failed", stop_reason="no_progress", error=error))
