@@ -48,6 +48,10 @@ class LogWindow:
             for offset in reversed(range(end.offset if seq == end.seq else len(commit.events))):
                 yield Entry(Place(seq, offset), commit, commit.events[offset])
 
+    def through(self, seq: int) -> Iterator[Entry]:
+        """Newest first, from that commit's last event."""
+        return self.before(Place(seq, len(self._commit(seq, step=-1).events)))
+
     def _commit(self, seq: int, step: int) -> e.Commit:
         if seq not in self._commits:
             size, self._read_size = self._read_size, min(self._read_size * 2, LARGEST_READ_COMMITS)

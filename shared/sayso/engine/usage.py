@@ -7,7 +7,7 @@ a day that is over stores its sums, so that it is added up once.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from sayso.core import events as e
 from sayso.core import limits
@@ -64,9 +64,17 @@ def lines_in(commit: e.Commit, ref: SessionRef, store: Store) -> Iterator[Item]:
 
 
 def spending(
-    runtime: Runtime, tenant: str | None, agents: list[str], since: date | None, until: date | None
+    runtime: Runtime,
+    tenant: str | None,
+    agents: list[str],
+    since: date | None,
+    until: date | None,
+    most_unsummed: int | None = None,
 ) -> tuple[list[Spending], date | None]:
-    """Both days included, in UTC; with no tenant, for all. A slow read stops early, and says at which day."""
+    """Both days included, in UTC; with no tenant, for all. A slow read stops early, and says at which day.
+
+    Of a day that is not yet summed, only `most_unsummed` lines are read.
+    """
     began = runtime.host.now()
     last = min(until or date.max, datetime.fromtimestamp(began, UTC).date())
     day = since or max(last, date.min + timedelta(29)) - timedelta(29)
@@ -74,20 +82,23 @@ def spending(
         raise InvalidInput(f"since: at most {limits.USAGE_DAYS} days at a time")
     found: list[Spending] = []
     while day <= last and len(found) < limits.USAGE_LINES and runtime.host.now() - began < PAGE_SECONDS:
-        found += [line for agent in agents for line in _of_day(runtime, tenant, agent, day)]
+        found += [line for agent in agents for line in _of_day(runtime, tenant, agent, day, most_unsummed)]
         day += timedelta(1)
     return found, day if day <= last else None
 
 
-def _of_day(runtime: Runtime, tenant: str | None, agent: str, day: date) -> list[Spending]:
+def is_unsummed(day: date, now: float) -> bool:
+    return now < datetime.combine(day + timedelta(1), time(), UTC).timestamp() + SETTLING_SECONDS
+
+
+def _of_day(runtime: Runtime, tenant: str | None, agent: str, day: date, most: int | None) -> list[Spending]:
     store, name = runtime.store, f"usage/{agent}/{day}"
-    midnight = datetime.combine(day + timedelta(1), time(), UTC).timestamp()
-    if runtime.host.now() < midnight + SETTLING_SECONDS:
+    if is_unsummed(day, runtime.host.now()):
         prefix = f"{tenant}/" if tenant else ""
         items = takewhile(
-            lambda item: item.key.sort.startswith(prefix), store.table.range(name, after=prefix)
+            lambda item: item.key.sort.startswith(prefix), store.table.range(name, after=prefix, page=most)
         )
-        return _summed(store.unpack(Spending, item) for item in items)
+        return _summed(store.unpack(Spending, item) for item in islice(items, most))
     key = Key(f"{name}/sums")
     if (ledger := store.get(Ledger, key)) is None:
         ledger = Ledger(

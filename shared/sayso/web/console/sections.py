@@ -5,6 +5,7 @@ import sayso.web.console.changes
 import sayso.web.console.channels
 import sayso.web.console.environment
 import sayso.web.console.rules
+import sayso.web.console.runs
 import sayso.web.console.schedules
 import sayso.web.console.skills
 import sayso.web.console.tools

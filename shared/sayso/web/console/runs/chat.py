@@ -1,0 +1,98 @@
+"""Talking to an agent."""
+
+from sayso.core.errors import InvalidInput
+from sayso.core.values import parse_json
+from sayso.engine import deltas, runs
+from sayso.engine.history import History, recent_sessions
+from sayso.engine.receipts import digest
+from sayso.engine.requests import views_of
+from sayso.engine.session import Session
+from sayso.web.console.rendering import render
+from sayso.web.console.replies import Reply, redirect
+from sayso.web.console.routing import action, page
+from sayso.web.console.runs.pages import texts_of
+from sayso.web.console.runs.reading import is_up_to_date, number, session_of
+from sayso.web.console.visit import Visit
+from sayso.web.decide.spelling import as_json
+
+_SESSIONS = 10
+_TURNS = 10
+_CARDS = 5
+_DRAFT_CHARACTERS = 12_000
+
+
+@page("chat", "run", "admin")
+def chat(visit: Visit) -> Reply:
+    if "session" not in visit.query:
+        start = visit.query.get("cursor")
+        found, cursor = recent_sessions(visit.runtime, visit.caller, visit.agent, start, _SESSIONS)
+        return render(visit, "runs/new_chat", sessions=found, cursor=cursor)
+    session = session_of(visit)
+    if is_up_to_date(visit, session):
+        draft = _draft(session, {visit.query.get("turn", ""): number(visit, "offset") or 0})
+        return render(visit, "runs/more_text", seq=session.control.seq, draft=draft) if draft else Reply(204)
+    until = number(visit, "until")
+    turns, earlier = History(session).latest(_TURNS, until)
+    active = None if until else session.control.run
+    asked = [terms.id for terms in active.requests] if active else []
+    last = turns[-1].queued
+    return render(
+        visit,
+        "runs/chat",
+        turns=turns,
+        earlier=earlier,
+        is_latest=not until,
+        seq=session.control.seq,
+        active=active,
+        draft=_draft(session, {}) if active else None,
+        requests=views_of(visit.runtime, list(session.load_requests(asked[:_CARDS]).values())),
+        more_requests=len(asked[_CARDS:]),
+        # No route shows a caller's state to anybody else.
+        state=as_json(last.state) if last.state and last.started_by == visit.caller.identity else "",
+        shadow=last.shadow,
+        texts_of=texts_of,
+    )
+
+
+@action("chat", "send", "run")
+def send(visit: Visit) -> Reply:
+    form = visit.form
+    message, typed_state = form.get("message", ""), form.get("state", "").strip()
+    if not message.strip():
+        raise InvalidInput("write a message first")
+    state = parse_json(typed_state, "state") if typed_state else {}
+    if not isinstance(state, dict):
+        raise InvalidInput("state: must be a JSON object")
+    session, _ = runs.send_message(
+        visit.runtime,
+        visit.caller,
+        visit.agent,
+        message,
+        session_id=session_of(visit).head.ref.id if "session" in visit.query else None,
+        if_busy="queue",
+        state=state,
+        shadow="shadow" in form,
+        stream=True,
+        # Somebody who goes back and writes something else has the same `once`.
+        idempotency_key=digest(dict(form)) if form.get("once") else None,
+    )
+    return redirect(visit.url("chat", session=session.head.ref.id))
+
+
+@action("chat", "stop", "run", "admin")
+def stop(visit: Visit) -> Reply:
+    session = session_of(visit)
+    back = visit.url("chat", session=session.head.ref.id)
+    if all(run.id != visit.form.get("run") for run in session.control.runs):
+        return redirect(back, "That run had already ended.")
+    runs.stop(session, visit.caller)
+    return redirect(back)
+
+
+def _draft(session: Session, seen: dict[str, int]) -> deltas.Delta | None:
+    """What the agent itself has written since. It has no turn under way while a sub-agent has."""
+    run = session.control.run
+    for delta in deltas.read(session.runtime, session, seen) if run and not run.calls else ():
+        if text := delta.text[: max(0, _DRAFT_CHARACTERS - delta.offset)]:
+            return delta.but(text=text)
+    return None
