@@ -129,8 +129,8 @@ class Timeline:
         if result.duration_ms is not None:
             step.began = min(step.began, at - result.duration_ms / 1000)
             at = step.began + result.duration_ms / 1000
-        elif step.kind == "tool":  # It never ran, or nobody knows for how long.
-            step.began = at
+        elif step.kind == "tool" and not (self.queued.outside and step.attempts):
+            step.began = at  # It never ran, or nobody knows for how long.
         lane = e.lane_of_call(result.call_id)
         step.ended, self._free_at[lane] = at, max(self._free_at[lane], at)
         self._free_at.pop(result.call_id, None)
