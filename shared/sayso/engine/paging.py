@@ -11,6 +11,7 @@ from sayso.core import limits
 from sayso.core.errors import InvalidInput
 from sayso.core.frozen import frozen
 from sayso.core.record import Record
+from sayso.engine.ports import IndexEntry
 from sayso.engine.store import R, Store, position
 
 T = TypeVar("T")
@@ -36,17 +37,7 @@ def page_of(
     newest_first: bool = False,
 ) -> Page[R]:
     """Merge lists by time. The index gives only keys, and the records are read consistently."""
-    low, high = position(since), _LAST
-    if cursor is not None:
-        start = _decode(cursor)
-        low, high = (low, start) if newest_first else (max(low, start), high)
-    if low > high:
-        return Page([], None)
-    ranges = [
-        store.table.index_range("list", name, low, high, descending=newest_first, page=limit + 1)
-        for name in lists
-    ]
-    found = list(islice(heapq.merge(*ranges, reverse=newest_first), limit + 1))
+    found = listed(store, lists, cursor, limit, since=since, newest_first=newest_first)
     cursors = {entry.key: entry.position.encode().hex() for entry in found[:limit]}
     items = {item.key: item for item in store.table.get_many(list(cursors))} if cursors else {}
     entries = [
@@ -55,6 +46,29 @@ def page_of(
         if (item := items.get(key)) and item.listed and item.listed.partition in lists  # The index may lag.
     ]
     return Page(entries, found[limit].position.encode().hex() if len(found) > limit else None)
+
+
+def listed(
+    store: Store,
+    lists: Sequence[str],
+    cursor: str | None,
+    limit: int,
+    *,
+    since: float = 0,
+    newest_first: bool = False,
+) -> list[IndexEntry]:
+    """A page's entries in the index, and the first of the next page."""
+    low, high = position(since), _LAST
+    if cursor is not None:
+        start = _decode(cursor)
+        low, high = (low, start) if newest_first else (max(low, start), high)
+    if low > high:
+        return []
+    ranges = [
+        store.table.index_range("list", name, low, high, descending=newest_first, page=limit + 1)
+        for name in lists
+    ]
+    return list(islice(heapq.merge(*ranges, reverse=newest_first), limit + 1))
 
 
 def within_size(

@@ -1,6 +1,5 @@
 """Signing in and out, and choosing a tenant."""
 
-import re
 from urllib.parse import quote, urlencode
 
 from sayso.core.errors import Unauthorized
@@ -9,7 +8,7 @@ from sayso.engine.runtime import Runtime
 from sayso.web.console.knock import Knock
 from sayso.web.console.rendering import render, render_bare
 from sayso.web.console.replies import Reply, redirect
-from sayso.web.console.routing import ANY_ROLE, ROUTES, action, page
+from sayso.web.console.routing import ANY_ROLE, action, own_address, page
 from sayso.web.console.sections import HOME
 from sayso.web.console.visit import Visit
 
@@ -18,8 +17,7 @@ COOKIE = "sayso_console"
 
 
 def serve(runtime: Runtime, knock: Knock) -> Reply:
-    wanted = re.fullmatch(r"([a-z-]+)(\?[!-~]*)?", knock.query.get("next", ""))
-    onward = wanted[0] if wanted and (wanted[1], None) in ROUTES else HOME
+    onward = own_address(knock.query.get("next", "")) or HOME
     try:
         if knock.is_post:
             caller = keys.authenticate(runtime, knock.form.get("key", "").strip(), None)

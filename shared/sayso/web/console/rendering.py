@@ -10,11 +10,11 @@ from sayso.core import limits
 from sayso.web.console import assets
 from sayso.web.console.replies import Reply
 from sayso.web.console.visit import Visit
-from sayso.web.decide import spelling
+from sayso.web.decide import pages, spelling
 from sayso.web.statuses import status_of
 
 TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    loader=FileSystemLoader([Path(__file__).with_name("templates"), pages.FOLDER]),
     autoescape=True,
     finalize=spelling.nothing_hidden,
     undefined=StrictUndefined,

@@ -4,6 +4,7 @@ Every address is `/console/NAME?QUERY` and every link is relative, so the consol
 a stage, a domain or a proxy adds. A form posts to its own page, and says in `do` what it is for.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -38,6 +39,12 @@ class Route:
 
 
 ROUTES: dict[tuple[str, str | None], Route] = {}
+
+
+def own_address(text: str) -> str | None:
+    """The text, if it is that of a page of the console, and so safe to send somebody on to."""
+    found = re.fullmatch(r"([a-z-]+)(\?[!-~]*)?", text)
+    return text if found and (found[1], None) in ROUTES else None
 
 
 def page(name: str, need: Need, *or_else: Need) -> Callable[[Handler], Handler]:

@@ -1,6 +1,8 @@
 """The requests of one reply on one page, where those that are ticked are decided together."""
 
+from collections.abc import Sequence
 from dataclasses import field, replace
+from typing import TypeVar
 
 from sayso.channels import wording
 from sayso.core.errors import AlreadySettled, Forbidden, InvalidInput, SaysoError
@@ -9,7 +11,9 @@ from sayso.engine.decisions import Decision, decide_all
 from sayso.engine.requests import batch_of
 from sayso.web.decide import spelling
 from sayso.web.decide.form import Form, under
-from sayso.web.decide.visit import Visit
+from sayso.web.decide.visit import Review, Visit
+
+R = TypeVar("R", bound=Review)
 
 TICK = "tick."
 MEMBER_BYTES = 40_000
@@ -43,33 +47,17 @@ class Batch:
 
     def decided(self, form: Form) -> "Batch":
         decision, ticked = self._decision_in(form), self._ticked_in(form)
-        unseen = [each for each in ticked if decision.status == "approved" and not is_whole(each)]
-        seen = [each for each in ticked if each not in unseen]
-        results: dict[str, SaysoError | None] = {
-            each.stored.id: InvalidInput("it is too long to be shown here, so approve it on its own page")
-            for each in unseen
-        }
-        cast = decide_all(self.members[0].runtime, [(each.stored, decision) for each in seen])
+        outcomes = decide_ticked(ticked, decision)
         members = {each.stored.id: each for each in Batch.around(self.members[0]).members}
-        for visit, result in zip(seen, cast, strict=True):
-            if isinstance(result, SaysoError):
-                results[visit.stored.id] = result
-            else:
-                members[result.id] = after = replace(visit, stored=result)
-                results[result.id] = None if after.shows_effect_of(decision) else AlreadySettled("too late")
-        return Batch(list(members.values()), results)
+        members |= {each.stored.id: each for each, error in outcomes if not error}
+        return Batch(list(members.values()), {each.stored.id: error for each, error in outcomes})
 
     def _decision_in(self, form: Form) -> Decision:
-        identity = self.members[0].link.identity
         if self.open and not any(each.has_a_say for each in self.members):
             raise Forbidden(self.open[0].refusal)
         if form.keys() - {"decision", "reason"} - under(TICK, form).keys():
             raise InvalidInput("edits, payloads and remembering are on each call's own page")
-        if form.get("decision") == "approve":
-            return Decision("approved", identity, "link")
-        if form.get("decision") == "deny":
-            return Decision("denied", identity, "link", reason=form.get("reason", "").strip() or None)
-        raise InvalidInput("choose whether to approve or deny")
+        return plain_decision_in(form, self.members[0].identity, self.members[0].via)
 
     def _ticked_in(self, form: Form) -> list[Visit]:
         ticked = [each for each in self.members if form.get(TICK + each.stored.id)]
@@ -80,7 +68,32 @@ class Batch:
         return ticked
 
 
-def is_whole(member: Visit) -> bool:
+def plain_decision_in(form: Form, by: str, via: str) -> Decision:
+    if form.get("decision") == "approve":
+        return Decision("approved", by, via)
+    if form.get("decision") == "deny":
+        return Decision("denied", by, via, reason=form.get("reason", "").strip() or None)
+    raise InvalidInput("choose whether to approve or deny")
+
+
+def decide_ticked(ticked: Sequence[R], decision: Decision) -> list[tuple[R, SaysoError | None]]:
+    """Each as it then is, with why the decision did not count. What a list cannot show is not approved."""
+    seen = [each for each in ticked if decision.status != "approved" or is_whole(each)]
+    cast = decide_all(seen[0].runtime, [(each.stored, decision) for each in seen]) if seen else []
+    results = {each.stored.id: result for each, result in zip(seen, cast, strict=True)}
+    unseen = InvalidInput("it is too long to be shown here, so approve it on its own page")
+
+    def outcome(before: R) -> tuple[R, SaysoError | None]:
+        result = results.get(before.stored.id, unseen)
+        if isinstance(result, SaysoError):
+            return before, result
+        after = replace(before, stored=result)
+        return after, None if after.shows_effect_of(decision) else AlreadySettled("too late")
+
+    return [outcome(each) for each in ticked]
+
+
+def is_whole(member: Review) -> bool:
     """Whether the list shows all that its own page would."""
     preview = wording.preview_of(member.request)
     if preview is None:

@@ -15,14 +15,14 @@ from sayso.engine.request_views import time_of
 from sayso.web.decide import approvers, fields, spelling
 from sayso.web.decide.batch import Batch, is_whole
 from sayso.web.decide.form import Faults, Form, under
-from sayso.web.decide.visit import Visit
+from sayso.web.decide.visit import Review, Visit
 from sayso.web.precompiled import PrecompiledLoader
 from sayso.web.statuses import status_of
 
 Trouble = Literal["forged", "expired", "deleted", "too_large", "unreadable", "failed"]
 
-_FOLDER = Path(__file__).parent / "templates"
-_STYLE = (_FOLDER / "page.css").read_text("utf-8")
+FOLDER = Path(__file__).parent / "templates"
+_STYLE = (FOLDER / "page.css").read_text("utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -39,12 +39,17 @@ _HEADERS = {
 
 def asking(visit: Visit, form: Form, error: SaysoError | None = None) -> Response[str]:
     """The open request, with `form` filled in."""
+    details = filled_in(visit, form, error)
+    return _page(_status(error), "asking", visit=visit, request=visit.request, **details)
+
+
+def filled_in(visit: Review, form: Form, error: SaysoError | None) -> dict[str, object]:
+    """What the templates of the forms need."""
     faulty, problem = _explained(error, visit.fields) if error else (None, None)
     denying = form.get("decision") == "deny" or not (visit.fits and visit.may_approve)
     tab = "deny" if denying else "edit" if under(fields.PREFIX, form) and visit.fields else "approve"
     faults = error.by_field if isinstance(error, Faults) else {}
-    details = {"form": form, "tab": tab, "faulty": faulty, "problem": problem, "faults": faults}
-    return _page(_status(error), "asking", visit=visit, request=visit.request, **details)
+    return {"form": form, "tab": tab, "faulty": faulty, "problem": problem, "faults": faults}
 
 
 def listing(batch: Batch, form: Form, error: SaysoError | None = None) -> Response[str]:
@@ -102,7 +107,7 @@ def _explained(error: SaysoError, among: list[fields.Field]) -> tuple[fields.Fie
     return faulty, spelling.sentence(cause, capital=not faulty)
 
 
-def _why_not(error: SaysoError) -> str:
+def why_not(error: SaysoError) -> str:
     """Of one request in a batch."""
     if isinstance(error, AlreadySettled):
         return "It was already closed."
@@ -113,7 +118,7 @@ def _why_not(error: SaysoError) -> str:
     )
 
 
-_LOADER = PrecompiledLoader(_FOLDER, configured_in=Path(__file__))
+_LOADER = PrecompiledLoader(FOLDER, configured_in=Path(__file__))
 _TEMPLATES = Environment(
     loader=_LOADER,
     autoescape=True,
@@ -125,8 +130,10 @@ _TEMPLATES = Environment(
     optimized=False,  # It would cost more at compile time than it could save.
 )
 _TEMPLATES.globals.update(style=Markup(_STYLE), wording=wording, approvers=approvers)
+# The console shows the same forms, several to a page, with an address and hidden fields of its own.
+_TEMPLATES.globals.update(action="", carried="", id_suffix="")
 _TEMPLATES.filters.update(shown=spelling.markup, roughly=spelling.roughly, moment=wording.moment)
 _TEMPLATES.filters.update(
-    sentence=spelling.sentence, why_not=_why_not, veiled=approvers.veiled, time_of=time_of
+    sentence=spelling.sentence, why_not=why_not, veiled=approvers.veiled, time_of=time_of
 )
 _TEMPLATES.tests.update(whole=is_whole)

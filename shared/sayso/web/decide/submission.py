@@ -9,12 +9,12 @@ from sayso.web.decide.answers import answer_in
 from sayso.web.decide.batch import TICK
 from sayso.web.decide.extras import payload_in, remember_in
 from sayso.web.decide.form import Form, under
-from sayso.web.decide.visit import Visit
+from sayso.web.decide.visit import Review
 
 
-def decision_in(form: Form, visit: Visit) -> Decision:
+def decision_in(form: Form, visit: Review) -> Decision:
     """Who may not decide hears that first, rather than of a typing mistake."""
-    request, decision = visit.request, partial(Decision, by=visit.link.identity, via="link")
+    request, decision = visit.request, partial(Decision, by=visit.identity, via=visit.via)
     if visit.refusal and (not visit.has_a_say or form.get("decision") == "approve"):
         raise Forbidden(visit.refusal)
     if under(TICK, form):

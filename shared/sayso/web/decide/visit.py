@@ -1,4 +1,4 @@
-"""A request, as the holder of a link finds it."""
+"""A request, as somebody who might decide it finds it."""
 
 from datetime import datetime
 from functools import cached_property
@@ -22,21 +22,12 @@ SHOWN_BYTES = 4_000_000
 
 
 @frozen
-class Visit:
+class Review:
     runtime: Runtime
-    link: Link
     stored: StoredRequest
     now: float
-
-    @classmethod
-    def through(cls, runtime: Runtime, link: Link, request_id: str | None = None) -> "Visit":
-        """To the link's own request, or to another that it is good for."""
-        stored = load_request(runtime, link.request_id)
-        if request_id not in (None, stored.id):
-            if not (link.whole_batch and request_id in stored.opened.batch):
-                raise ForgedLink("this link is not for that request")
-            stored = load_request(runtime, request_id)
-        return cls(runtime, link, stored, runtime.host.now())
+    identity: str
+    via: str
 
     @cached_property
     def request(self) -> Request:
@@ -54,29 +45,17 @@ class Visit:
         return time_of(self.now)
 
     @property
-    def link_expires_first(self) -> bool:
-        return self.deadline != self.request.expires_at
-
-    @property
-    def deadline(self) -> datetime:
-        return min(filter(None, [self.request.expires_at, time_of(self.link.expires_at)]))
-
-    def href(self, **query: str) -> str:
-        """Relative, so that no page holds the token."""
-        return "?" + urlencode({"request": self.stored.id, **query} if self.link.whole_batch else query)
-
-    @property
     def refusal(self) -> str | None:
-        """Why the link cannot approve. It may still have a say, to deny."""
-        return self.request.panel.refusal(self.link.identity, approving=True)
+        """Why they cannot approve. They may still have a say, to deny."""
+        return self.request.panel.refusal(self.identity, approving=True)
 
     @property
     def has_a_say(self) -> bool:
-        return self.request.panel.refusal(self.link.identity, approving=False) is None
+        return self.request.panel.refusal(self.identity, approving=False) is None
 
     @property
     def has_voted(self) -> bool:
-        return self.stored.has_vote_from(self.link.identity)
+        return self.stored.has_vote_from(self.identity)
 
     @property
     def may_approve(self) -> bool:
@@ -92,7 +71,7 @@ class Visit:
 
     def may_remember(self, *, args: bool = False) -> bool:
         """By a denial that is checked and never cast, so that the page need not repeat the engine's rules."""
-        no = Decision("denied", self.link.identity, "link", remember=Remember(scope="session", args=args))
+        no = Decision("denied", self.identity, self.via, remember=Remember(scope="session", args=args))
         try:
             ballot_for(self.runtime, self.stored, no)
         except (Forbidden, InvalidInput):
@@ -113,3 +92,32 @@ class Visit:
         if self.request.kind != "approval" or self.request.quorum > 1 or not self.fits:
             return []
         return fields_of(self.stored.opened.args, self.request.args_schema or {})
+
+
+@frozen
+class Visit(Review):
+    """By the holder of a link."""
+
+    link: Link
+
+    @classmethod
+    def through(cls, runtime: Runtime, link: Link, request_id: str | None = None) -> "Visit":
+        """To the link's own request, or to another that it is good for."""
+        stored = load_request(runtime, link.request_id)
+        if request_id not in (None, stored.id):
+            if not (link.whole_batch and request_id in stored.opened.batch):
+                raise ForgedLink("this link is not for that request")
+            stored = load_request(runtime, request_id)
+        return cls(runtime, stored, runtime.host.now(), link.identity, "link", link)
+
+    @property
+    def link_expires_first(self) -> bool:
+        return self.deadline != self.request.expires_at
+
+    @property
+    def deadline(self) -> datetime:
+        return min(filter(None, [self.request.expires_at, time_of(self.link.expires_at)]))
+
+    def href(self, **query: str) -> str:
+        """Relative, so that no page holds the token."""
+        return "?" + urlencode({"request": self.stored.id, **query} if self.link.whole_batch else query)

@@ -1,0 +1,4 @@
+"""Requests: all that wait, one in full, and deciding them."""
+
+# ruff: noqa: F401
+from sayso.web.console.inbox import listing, request

@@ -1,0 +1,61 @@
+"""One request in full, and deciding it."""
+
+from dataclasses import replace
+
+from sayso.channels import wording
+from sayso.core.errors import AlreadySettled
+from sayso.engine.decisions import decide
+from sayso.engine.deliveries import list_deliveries
+from sayso.web.console.inbox.review import KeyReview
+from sayso.web.console.rendering import render
+from sayso.web.console.replies import Reply, redirect
+from sayso.web.console.routing import ANY_ROLE, action, own_address, page
+from sayso.web.console.visit import Visit
+from sayso.web.decide import spelling
+from sayso.web.decide.pages import filled_in
+from sayso.web.decide.submission import decision_in
+from sayso.web.decide.visit import SHOWN_BYTES
+
+
+@page("request", *ANY_ROLE)
+def request(visit: Visit) -> Reply:
+    review = KeyReview.find(visit, visit.query.get("id", ""))
+    shown, sent = review.request, None
+    if visit.may("deliveries"):
+        sent, _ = list_deliveries(visit.runtime, visit.caller, request_id=shown.id, limit=1)
+    edit_bytes = 0 if shown.original_args is None else spelling.size(shown.args)
+    return render(
+        visit,
+        "inbox/request",
+        review=review,
+        request=shown,
+        fits=review.shown_bytes + edit_bytes <= SHOWN_BYTES,
+        deliveries=sent,
+        back=_back(visit),
+        **filled_in(review, visit.form, visit.problem),
+    )
+
+
+@action("request", "decide", "approve", "run")
+def decide_one(visit: Visit) -> Reply:
+    review = KeyReview.find(visit, visit.query.get("id", ""))
+    visit.caller.require(*review.needs)
+    decision = decision_in(visit.form, review)
+    after = replace(review, stored=decide(visit.runtime, review.stored, decision))
+    if not after.shows_effect_of(decision):
+        raise AlreadySettled("this request was already closed, so nothing that you sent was recorded")
+    return redirect(_back(visit) or visit.here(), _news(after))
+
+
+def _back(visit: Visit) -> str | None:
+    return own_address(visit.query.get("back", ""))
+
+
+def _news(review: KeyReview) -> str:
+    decided = review.request
+    if review.is_open:
+        return f"Your approval is counted: {wording.progress(decided)}."
+    if decided.status == "answered":
+        return f"Your answer is sent to {wording.asker(decided)}."
+    remembered = ", and remembered" if decided.grant_id else ""
+    return f"{decided.status.capitalize()}{remembered}: {wording.asker(decided)}'s call to {decided.tool}."
