@@ -77,6 +77,13 @@ def following(lab: Lab) -> Iterator[Figure]:
         yield Figure(f"Following {name}: requests a minute", minute[key], at_most=FOLLOWER_REQUESTS)
 
 
+def console(lab: Lab) -> Iterator[Figure]:
+    for page, (few, many) in lab.sayso("page_costs", sessions=[100, 10_000]).items():
+        for what in ("requests", "items"):
+            yield Figure(f"Console, {page}, 100 sessions: {what}", few[what])
+            yield Figure(f"Console, {page}, 10,000 sessions: {what}", many[what], at_most=few[what])
+
+
 def cold_start(lab: Lab) -> Iterator[Figure]:
     ratios = lab.run(
         sys.executable,
@@ -130,6 +137,7 @@ GROUPS = {
         deciding,
         parked,
         following,
+        console,
         cold_start,
         race,
         load,

@@ -1,7 +1,7 @@
 """Sayso's trials."""
 
 from benchmarks import trials
-from benchmarks.on_sayso import counts, load
+from benchmarks.on_sayso import console, counts, load
 
 if __name__ == "__main__":
     trials.serve(
@@ -12,4 +12,5 @@ if __name__ == "__main__":
         counts.idle_follower,
         counts.race,
         load.under_load,
+        console.page_costs,
     )

@@ -43,7 +43,13 @@
   function merge(news) {
     const isWhole = !("onlyText" in news.dataset);
     const ids = new Set([...news.children].map((each) => each.id));
-    for (const each of [...live.children]) if (isWhole && !ids.has(each.id)) each.remove();
+    const gone = [...live.children].filter((each) => isWhole && !ids.has(each.id));
+    // Another request's Approve may slide under the pointer, so cards take no click for a moment.
+    if (gone.some((each) => each.id.startsWith("card-"))) {
+      live.classList.add("chat-shifting");
+      setTimeout(() => live.classList.remove("chat-shifting"), 1000);
+    }
+    for (const each of gone) each.remove();
     let following = isWhole ? null : document.getElementById("progress");
     for (const fresh of [...news.children].reverse()) {
       const old = document.getElementById(fresh.id);
