@@ -1,6 +1,8 @@
 from sayso.engine.firing import GRACE_SECONDS
+from tests.deploy import rights
 from tests.deploy.commands import edit, sam
 from tests.deploy.deployment import DENIED, LINK_SECRET, ROOT_KEY
+from tests.deploy.rights import Use
 from tests.deploy.tasks import Task, lateness
 from tests.support.dev import eventually
 
@@ -18,6 +20,7 @@ def test_a_run_that_parked_before_an_update_goes_on_after_it(stack):
         BedrockModelArns=",".join(MODELS),
         AlarmTopicArn=stack.aws("sns").create_topic(Name="alarms")["TopicArn"],
         SessionRetention="10s",
+        ConsoleEditing="off",
     )
 
     assert stack.sayso("keys", "root") == root_key
@@ -46,6 +49,14 @@ def test_the_parameters_give_tools_rights_but_never_the_root_key(stack):
         each for each in stack.statements("RunStepFunction") if "bedrock:InvokeModel" in each["Action"]
     ]
     assert bedrock["Resource"] == [*MODELS, "arn:aws:bedrock:*:000000000000:project/*"]
+
+
+def test_with_editing_off_the_api_may_write_neither_overrides_nor_secrets(stack):
+    writes = [Use("dynamodb:PutItem", ("override/probe",)), Use("secretsmanager:PutSecretValue")]
+
+    assert [rights.allows(stack.default_roles["ApiFunction"], use) for use in writes] == [True, True]
+    assert [rights.allows(stack.statements("ApiFunction"), use) for use in writes] == [False, False]
+    assert stack.function("ApiFunction")["Environment"]["Variables"]["SAYSO_CONSOLE_EDITING"] == "off"
 
 
 def test_every_alarm_tells_the_topic(stack):

@@ -45,13 +45,14 @@ def on_the_table(stack, operations, partition, index=""):
     return [Use(f"dynamodb:{operation}", (partition,), resource) for operation in operations]
 
 
-def test_only_the_api_may_write_keys_and_the_worker_may_not_even_read_them(stack):
+def test_only_the_api_may_write_keys_and_overrides_and_the_worker_may_not_even_read_keys(stack):
     writes, reads = (
         ["PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"],
         ["GetItem", "BatchGetItem", "Query"],
     )
 
     assert who_may(stack, *on_the_table(stack, writes, "key/ana")) == ["ApiFunction"]
+    assert who_may(stack, *on_the_table(stack, writes, "override/probe")) == ["ApiFunction"]
     assert who_may(stack, *on_the_table(stack, writes, "grant/revoked/key:ana")) == ["ApiFunction"]
     assert who_may(stack, *on_the_table(stack, reads, "key/ana")) == [
         "ApiFunction",
