@@ -123,7 +123,7 @@ def without_the_turns_that_a_summary_kept(patch):
 
 
 def without_the_tasks_revision_check(patch):
-    patch.setattr(task_records, "Put", lambda item, **condition: Put(item))
+    patch.setattr(task_records, "Put", SimpleNamespace(over=lambda revision, item: Put(item)))
 
 
 def without_the_rosters_revision_check(patch):

@@ -12,6 +12,7 @@ from sayso.core.events import Outcome
 from sayso.core.preview import Preview
 from sayso.core.record import Json
 from sayso.core.request import Request
+from sayso.core.values import clipped
 
 _HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Zl", "Zp", "Zs"}
 # Unicode files these under letters, marks and symbols, though they are drawn as nothing.
@@ -51,8 +52,7 @@ def one_line(text: str) -> str:
     return visible(text).replace("\n", "<U+000A>")
 
 
-def shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+shorten = clipped
 
 
 def arguments(args: Json) -> list[tuple[str, str]]:

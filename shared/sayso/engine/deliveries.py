@@ -82,7 +82,7 @@ def reopen(runtime: Runtime, notice: Item, delivery: StoredDelivery, its_revisio
     """Save a pending delivery and make its notice due. False if either has changed since it was read."""
     store, now, revision = runtime.store, runtime.host.now(), runtime.new_id()
     writes = [
-        Put(delivery.pack(store, revision), if_absent=its_revision is None, if_revision=its_revision),
+        Put.over(its_revision, delivery.pack(store, revision)),
         Put(store.unpack(StoredNotice, notice).pack(store, now, revision), if_revision=notice.revision),
     ]
     try:

@@ -48,7 +48,12 @@ class Put:
     @classmethod
     def replacing(cls, earlier: Item | None, item: Item) -> "Put":
         """On condition that what is there, or that nothing is, has not changed since it was read."""
-        return cls(item, if_absent=earlier is None, if_revision=earlier.revision if earlier else None)
+        return cls.over(earlier.revision if earlier else None, item)
+
+    @classmethod
+    def over(cls, revision: str | None, item: Item) -> "Put":
+        """The same, by the revision that was read. None means that nothing was there."""
+        return cls(item, if_absent=revision is None, if_revision=revision)
 
     def is_allowed_over(self, stored: Item | None) -> bool:
         if stored is None:

@@ -114,7 +114,7 @@ class StoredTask(Record):
             listed=None if self.deleted else listed,
             revision=revision,
         )
-        return Put(item, if_absent=self.revision is None, if_revision=self.revision)
+        return Put.over(self.revision, item)
 
     def paused(self) -> "StoredTask":
         self._require_unfinished("paused")
