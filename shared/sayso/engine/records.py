@@ -72,8 +72,10 @@ class StoredRequest(Record):
 
     @property
     def listed(self) -> Key:
+        """The requests of one reply open together, and then keep the model's order."""
+        tiebreak = self.opened.call_id.rpartition("-")[2].zfill(3) + self.id
         return Key(
-            request_list(self.ref.tenant, self.ref.agent, self.status), position(self.opened_at, self.id)
+            request_list(self.ref.tenant, self.ref.agent, self.status), position(self.opened_at, tiebreak)
         )
 
 
