@@ -28,6 +28,10 @@ def words(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main[0] if main else response.text)).split())
 
 
+def link(response, label):
+    return html.unescape(re.search(rf'href="([^"]*)"[^>]*>{label}', response.text)[1])
+
+
 class Forms(HTMLParser):
     """Each form that posts: its address, the fields that a browser would send, and its buttons' `do`."""
 
@@ -47,8 +51,10 @@ class Forms(HTMLParser):
         if name == "do":
             self._form["does"].append(attrs["value"])
         elif tag == "input" and name:
-            if attrs.get("type") not in ("checkbox", "radio") or "checked" in attrs:
+            if attrs.get("type") not in ("checkbox", "radio"):
                 fields[name] = attrs.get("value", "")
+            elif "checked" in attrs:
+                fields[name] = attrs.get("value", "on")
         elif tag in ("textarea", "select"):
             self._open = tag, name
             fields.update({name: ""} if tag == "textarea" else {})

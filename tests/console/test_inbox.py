@@ -1,10 +1,15 @@
+import re
+from typing import get_args
+
 import pytest
 from playwright.sync_api import expect
 
 from sayso.channels import DeliveryError
+from sayso.core.channel import NoticeType
 from sayso.testing import call
+from sayso.web.console.rendering import TEMPLATES
 from tests.console.browsing import HOSTILE, SHOWN, assert_only_text_got_in, press
-from tests.console.site import words
+from tests.console.site import link, words
 from tests.engine.test_deliveries import Letter
 from tests.support.bank import Crash, asking, decide_only
 
@@ -78,6 +83,29 @@ def test_in_bulk_each_has_its_result_and_what_was_cut_from_view_is_not_approved(
     assert site.root.submit(shown, "decide-ticked", decision="deny").status_code == 422
 
 
+def test_requests_come_in_pages_in_the_order_that_the_model_asked(serve, bank):
+    site = serve(bank.harness([call("pay", amount=n) for n in range(1, 23)]))
+    site.harness.send("Go")
+    first = site.root.get("inbox")
+    second = site.root.get(link(first, "Newer"))
+    assert re.findall(r"amount (\d+)", words(first) + words(second)) == [str(n) for n in range(1, 23)]
+    after = site.root.submit(second, "decide", {"decision": "approve"})
+    assert re.findall(r"amount (\d+)", words(after)) == ["22"]
+
+
+def test_several_questions_are_answered_on_their_card_and_a_fault_keeps_the_rest(serve, bank):
+    questions = [
+        {"key": "days", "question": "When?", "options": ["Mon", "Tue"], "multiple": True},
+        {"key": "who", "question": "Who?", "options": ["Ana"], "allow_other": True},
+    ]
+    site = serve(bank.harness(call("system_ask_user", questions=questions), "Done."))
+    request = ask(site)
+    refused = site.root.submit("inbox", "decide", **{"answer.days.1": "on", "answer.who": "own"})
+    assert refused.status_code == 422
+    assert site.root.submit(refused, "decide", **{"answer.who.own": "Bo"}).url.path.endswith("/inbox")
+    assert site.harness.request(request).answer == {"days": ["Tue"], "who": "Bo"}
+
+
 def test_a_key_that_only_runs_answers_a_question_but_not_a_recovery(serve, bank):
     site = serve(bank.harness(call("system_ask_user", question="Which?", options=["a", "b"]), PAY, "Done."))
     question, runner = ask(site), site.visitor("bo", "run")
@@ -97,10 +125,17 @@ def test_a_failed_delivery_stands_out_until_a_retry_works(serve, bank):
     site = serve(bank.harness(PAY, channels=[Letter(troubles=[DeliveryError("not in the room")])]))
     address = f"request?id={ask(site).id}"
     assert "No channel could deliver" in words(site.root.get("inbox"))
-    assert "not in the room" in words(site.root.get(address))
+    shown = site.root.get(address + "&agent=another")
+    assert re.search("New request .* not in the room", words(shown))
+    assert "Agent</span> <b>agent</b>" in shown.text
     assert "No failed deliveries" in words(site.root.submit("deliveries?status=failed", "retry"))
     assert "deliver" not in words(site.root.get("inbox"))
     assert site.root.get("deliveries?status=lost").status_code == 422
+
+
+def test_every_type_of_delivery_has_words():
+    source, *_ = TEMPLATES.loader.get_source(TEMPLATES, "inbox/delivery_list.html")
+    assert [each for each in get_args(NoticeType) if f'"{each}":' not in source] == []
 
 
 def test_the_list_follows_arrivals_and_departures_and_keeps_ticks_and_text(serve, bank, page):

@@ -1,4 +1,3 @@
-import html
 import json
 import re
 
@@ -12,16 +11,12 @@ from sayso.engine.timeline import Step
 from sayso.testing import ScriptedModel, call
 from sayso.web.console.runs.drawing import bars
 from tests.console.browsing import HOSTILE, assert_only_text_got_in
-from tests.console.site import words
+from tests.console.site import link, words
 from tests.support.bank import ALLOW, asking, send_only
 
 
 def address(run):
     return f"run?session={run.session_id}&run={run.run_id}"
-
-
-def link(response, label):
-    return html.unescape(re.search(rf'href="([^"]*)"[^>]*>{label}', response.text)[1])
 
 
 def test_a_timeline_tells_each_step_with_its_own_time_and_who_decided(serve, bank):
@@ -85,6 +80,15 @@ def test_runs_that_were_queued_behind_each_other_keep_their_own_steps(bank):
     assert earlier is None
 
 
+def test_a_session_alone_leads_to_its_latest_run_whose_call_waits_for_a_person(serve, bank):
+    site = serve(bank.harness("Hello.", call("pay", amount=1)))
+    site.harness.send("One")
+    run, shown = site.harness.send("Two"), site.root.get("run?session=test")
+    assert re.search(rf'data-next="[^"]*run={run.run_id}', shown.text)
+    for each in (shown, site.root.get("chat?session=test")):
+        assert "pay waiting for approval" in words(each)
+
+
 def test_a_long_run_of_huge_texts_comes_in_pages_that_fit_and_hides_nothing(serve, bank):
     huge = "\U000e0041" * 2000
     lines = [call("balance", account=huge)] * 30
@@ -109,7 +113,7 @@ def test_roles_and_tenants_apply_and_only_an_admin_sees_usage(serve, bank):
     for visitor, status in ((runner, 200), (approver, 403), (foreigner, 404)):
         assert [visitor.get(each).status_code for each in pages] == [status] * 3
     assert "Secret" not in foreigner.get("runs").text
-    assert "Tokens in 14 days" in words(site.root.get("runs"))
+    assert "Tokens in 14 days None yet" in words(site.root.get("runs"))
     assert "Tokens in" not in words(runner.get("runs"))
 
 

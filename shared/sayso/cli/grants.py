@@ -59,7 +59,7 @@ def _row(grant: GrantView) -> tuple[object, ...]:
 
 def _covers(grant: GrantView) -> str:
     parts = [
-        grant.tool or f"the category {grant.category}",
+        grant.subject,
         f"under {grant.rule or 'the default'}",
         grant.args and f"with {json.dumps(grant.args, ensure_ascii=False)}",
         grant.principal and f"started by {grant.principal}",

@@ -69,6 +69,10 @@ class GrantView(Record):
     revoked_at: datetime | None
     revoked_by: str | None
 
+    @property
+    def subject(self) -> str:
+        return self.tool or f"the category {self.category}"
+
 
 def grant_key(grant_id: str) -> Key:
     return Key(f"grant/{grant_id}")

@@ -65,11 +65,11 @@ class History:
                 return found, opening.place.seq - 1 or None
         return found, None
 
-    def run(self, run_id: str, queued_at: int | None = None) -> Timeline:
-        """`queued_at` is its `seq`, if known. Without that the log is searched from its end."""
+    def run(self, run_id: str | None, queued_at: int | None = None) -> Timeline:
+        """With no id, the latest. Without `queued_at`, its `seq`, the log is searched from its end."""
         last = self._session.control.seq
         for opening in self._openings(min(queued_at or last, last)):
-            if isinstance(opening.event, e.RunQueued) and opening.event.run_id == run_id:
+            if isinstance(opening.event, e.RunQueued) and run_id in (None, opening.event.run_id):
                 return self._timeline(opening)
         raise NotFound(f"run: there is no run {run_id!r} in this session")
 

@@ -31,6 +31,8 @@ class Step:
     call: CallRecord | None = None
     request: StoredRequest | None = None
     attempts: int = 0
+    awaits: e.RequestKind | None = None
+    """Of a call whose request is open."""
     late_results: list[str] = field(default_factory=list)
 
 
@@ -110,11 +112,14 @@ class Timeline:
                 opened = StoredRequest(ref=self._ref, log="", opened_at=at, opened=event)
                 wait = Step("wait", at, depth=step.depth, call=step.call, request=opened)
                 self._waits[event.call_id].append(wait)
+                step.awaits = event.terms.kind
             case e.RequestVoted() | e.RequestReminded() | e.RequestEscalated() | e.RequestSettled():
                 wait = self._waits[event.call_id][-1]
                 assert wait.request
                 wait.request = wait.request.after(event, at)
                 wait.ended = wait.request.settled_at
+                if wait.request.settled:
+                    self._calls[event.call_id].awaits = None
             case e.ToolStarted() | e.ChildStarted():
                 step = self._calls[event.call_id]
                 step.began, step.attempts = at, step.attempts + 1

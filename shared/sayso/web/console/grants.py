@@ -21,4 +21,4 @@ def grants(visit: Visit) -> Reply:
 @action("grants", "revoke", "approve", "admin")
 def revoke_grant(visit: Visit) -> Reply:
     grant = revoke(visit.runtime, visit.caller, visit.form.get("id", ""))
-    return redirect(visit.here(), f"The grant for {grant.tool or grant.category} is revoked.")
+    return redirect(visit.here(), f"The grant for {grant.subject} is revoked.")

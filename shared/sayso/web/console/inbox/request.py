@@ -21,6 +21,7 @@ from sayso.web.decide.visit import SHOWN_BYTES
 def request(visit: Visit) -> Reply:
     review = KeyReview.find(visit, visit.query.get("id", ""))
     shown, sent = review.request, None
+    visit = replace(visit, query={**visit.query, "agent": shown.agent})
     if visit.may("deliveries"):
         sent, _ = list_deliveries(visit.runtime, visit.caller, request_id=shown.id, limit=1)
     edit_bytes = 0 if shown.original_args is None else spelling.size(shown.args)

@@ -1,5 +1,6 @@
 """An agent's sessions, a session's runs, and one run's timeline."""
 
+from dataclasses import replace
 from statistics import median
 
 from sayso.core.errors import NotFound
@@ -41,7 +42,8 @@ def run(visit: Visit) -> Reply:
     session = session_of(visit)
     if is_up_to_date(visit, session):
         return Reply(204)
-    timeline = History(session).run(visit.query.get("run", ""), number(visit, "at"))
+    timeline = History(session).run(visit.query.get("run") or None, number(visit, "at"))
+    visit = replace(visit, query={**visit.query, "run": timeline.queued.run_id})  # A later one may come.
     if "text" in visit.query:
         return _one_text(visit, timeline)
     first = number(visit, "from") or 0
