@@ -1,5 +1,6 @@
 """What has to hold of an agent's definition, and between it and its rules."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import fields, replace
@@ -54,9 +55,11 @@ def check_rules(agent: "Agent", rules: Rules) -> None:
 def check_subjects(rules: Rules, tools: Iterable[AnyTool | ToolSource], built_in: Collection[str]) -> None:
     """That each rule's tool or category is among these."""
     names, categories = set[str](), set[str]()
+    # One such as `shop_*` has a source's prefix, and would still never match.
+    possible = [rule.tool for rule in rules.rules if re.fullmatch(r"[\w-]+", rule.tool, re.ASCII)]
     for each in tools:
         if isinstance(each, ToolSource):
-            names.update(rule.tool for rule in rules.rules if each.may_have(rule.tool))
+            names.update(each.likely_names, filter(each.may_have, possible))
             categories.add(each.name)
         else:
             names.add(each.name)

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import Agent, McpServer
-from sayso.core.errors import InvalidInput
+from sayso.core.errors import DefinitionError, InvalidInput
 from sayso.testing import call
 from tests.remote_tools import mcp_server
 from tests.remote_tools.calling import harness_for, results
@@ -69,6 +69,20 @@ rules:
     harness, _ = harness_for(source(shop), calls, rules=rules)
     assert [outcome for outcome, _ in results(harness.send("Go"))] == ["denied", "ok", "ok"]
     assert shop.done == [("A-1", 50, "USD")]
+
+
+@pytest.mark.parametrize(
+    ("named", "tools", "hint"),
+    [
+        ("zap", None, "use one of: shop_TOOL"),
+        ("shop_*", None, "the agent has no tool 'shop_\\*'"),
+        ("shop_refnud", ["refund"], "did you mean 'shop_refund'"),
+    ],
+)
+def test_a_rule_that_no_tool_of_a_server_could_match_is_refused_with_a_hint(named, tools, hint):
+    server = McpServer(name="shop", url="https://shop.example", tools=tools)
+    with pytest.raises(DefinitionError, match=hint):
+        harness_for(server, rules=f"rules: [{{tool: '{named}', decision: deny}}]")
 
 
 def test_a_tool_that_calls_itself_a_read_asks_unless_the_server_is_trusted(shop):

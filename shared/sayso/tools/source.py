@@ -16,3 +16,8 @@ class ToolSource(ABC):
 
     def may_have(self, tool_name: str) -> bool:
         return tool_name.startswith(f"{self.name}_")
+
+    @property
+    def likely_names(self) -> list[str]:
+        """What can be said of its tools' names without asking, for a hint."""
+        return [f"{self.name}_TOOL"]

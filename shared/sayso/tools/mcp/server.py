@@ -72,9 +72,11 @@ class McpServer(ToolSource):
         return tools
 
     def may_have(self, tool_name: str) -> bool:
-        if self.declaration.tools is None:
-            return super().may_have(tool_name)
-        return tool_name in map(self.declaration.name_for, self.declaration.tools)
+        return tool_name in self.likely_names if self.declaration.tools else super().may_have(tool_name)
+
+    @property
+    def likely_names(self) -> list[str]:
+        return list(map(self.declaration.name_for, self.declaration.tools or ())) or super().likely_names
 
 
 def _check_endpoint(endpoint: Endpoint) -> None:
