@@ -3,3 +3,4 @@ rules:
     tool: query_revenue
     when: {field: $facts.gigabytes, op: gt, value: 100}
     decision: ask
+    channels: []   # It waits in the inbox. Drop this line once the agent has a channel.

@@ -133,9 +133,9 @@ def test_a_call_that_cannot_be_explained_says_why(sayso, arguments, says):
     assert says in done.stderr
 
 
-def test_the_example_passes_a_strict_check(sayso):
-    done = sayso("rules", "check", "payables", "--strict")
-    assert (done.returncode, done.stdout) == (0, "Checked 1 agent: 0 errors, 0 warnings.\n")
+def test_the_examples_pass_a_strict_check(sayso):
+    done = sayso("rules", "check", "--agents", str(SCAFFOLD / "agents"), "--strict")
+    assert (done.returncode, done.stdout) == (0, "Checked 4 agents: 0 errors, 0 warnings.\n")
 
 
 def test_warnings_fail_only_a_strict_check_and_doctor_notes_them_too(sayso, agents):

@@ -1,6 +1,7 @@
 """`sayso doctor`: what would stop a run, found before one is tried. It changes nothing and calls no model."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,16 @@ import typer
 from sayso.aws.stack import Stack
 from sayso.cli.connection import RETRIES
 from sayso.cli.doctor_abilities import clashes, stray_skills
-from sayso.cli.options import Agents, Data, OptionalStackName, Region, Url, find_stack, local_settings
+from sayso.cli.options import (
+    Agents,
+    Data,
+    OptionalStackName,
+    Region,
+    Url,
+    find_stack,
+    local_mailbox,
+    local_settings,
+)
 from sayso.cli.output import say
 from sayso.client import Client
 from sayso.core.conversation import Model
@@ -49,9 +59,10 @@ def doctor(
             findings, _check_status(deployed), _check_api(deployed, url, catalog), _check_alarms(deployed)
         )
     failed = False
-    for level, text in findings:
-        say(f"{level:<4}  {text}", _COLORS[level])
-        failed |= level == "FAIL"
+    with nullcontext() if deployed else local_mailbox(data):
+        for level, text in findings:
+            say(f"{level:<4}  {text}", _COLORS[level])
+            failed |= level == "FAIL"
     raise typer.Exit(int(failed))
 
 
@@ -75,8 +86,7 @@ def _check_family(
     """A sub-agent has the settings of the agent at the top."""
     setting = partial(settings.get, agent=name)
     for below, agent in catalog.agent(name).family():
-        # Locally, mail goes to the mailbox of `sayso dev`.
-        extras = [] if below else [use for use in of_extras(agent) if stack or use.unless != "SAYSO_MAILBOX"]
+        extras = () if below else of_extras(agent)
         findings = [
             _check_model(agent.model_client, setting, stack),
             *check_settings([*of_parts(agent), *extras], setting, stack),

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +33,19 @@ Url = Annotated[
 def local_settings(data: Path) -> LayeredSettings:
     """Those that `sayso dev` would run with."""
     return LayeredSettings(os.environ, vault.FileVault(data / vault.FILE))
+
+
+@contextmanager
+def local_mailbox(data: Path) -> Iterator[None]:
+    """An agent may have a channel only where there is one, as the examples do."""
+    if "SAYSO_MAILBOX" in os.environ:
+        yield
+        return
+    os.environ["SAYSO_MAILBOX"] = str((data / "mail").resolve())
+    try:
+        yield
+    finally:
+        del os.environ["SAYSO_MAILBOX"]
 
 
 def find_stack(name: str, region: str | None) -> Stack:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli.explanation import in_words
-from sayso.cli.options import Agents, Data, local_settings
+from sayso.cli.options import Agents, Data, local_mailbox, local_settings
 from sayso.cli.output import fail, say
 from sayso.core.errors import DefinitionError
 from sayso.core.preview import Preview
@@ -54,7 +54,7 @@ def explain(
     given = None if facts is None else Preview("(given with --facts)", json_object(facts, "--facts"))
     run_state = json_object(state, "--state")
     setting = partial(local_settings(data).get, agent=agent)
-    with redirect_stdout(sys.stderr):  # An agent's own prints would spoil the JSON.
+    with local_mailbox(data), redirect_stdout(sys.stderr):  # An agent's own prints would spoil the JSON.
         *chain, tool = tool.split("/")
         scope = Scope(tenant, environment, agent)
         rehearsal = Rehearsal(catalog.agent(agent), catalog.rules(agent), scope, started_by, tuple(chain))
@@ -72,7 +72,7 @@ def check(
 ) -> None:
     """Find rules that do not load, that can never match, or whose requests would reach nobody."""
     catalog = _catalog(agents, agent)
-    with redirect_stdout(sys.stderr):
+    with local_mailbox(Path(".sayso")), redirect_stdout(sys.stderr):
         names = [agent] if agent else list(catalog.problems())
         errors, warnings = [], list(check_people(catalog))
         for name in names:
