@@ -262,7 +262,8 @@ def test_a_try_is_no_way_round_the_rules(ready, api, bank, tmp_path):
     rules = """rules:
       - {name: large, category: returns, when: {field: n, op: gt, value: 100}, decision: ask, final: true}
       - {name: none, tool: look, when: {field: n, op: eq, value: 0}, decision: deny}
-      - {name: some, tool: look, when: {field: n, op: eq, value: 1}, decision: ask}"""
+      - {name: some, tool: look, when: {field: n, op: eq, value: 1}, decision: ask}
+      - {name: few, category: returns, when: {field: n, op: eq, value: 2}, decision: ask}"""
     deploy_file(site, bank, tmp_path, json.dumps(declared | {"category": "returns"}), rules=rules)
 
     def tried(arguments, **typed):
@@ -271,6 +272,7 @@ def test_a_try_is_no_way_round_the_rules(ready, api, bank, tmp_path):
     assert "Rule 'none' denies this call" in words(tried({"n": 0}))
     assert "the final rule 'large' requires approval" in words(tried({"n": 101}, category=""))
     assert tried({"m": 101}, url="{setting:TOOL_URL}/{m}", **{"fields.0.name": "m"}).status_code == 403
+    assert "it would wait for approval" in words(tried({"n": 2}, category=""))
     asking = tried({"n": 1})
     assert "it would wait for approval" in words(asking)
     site.editor.save(0, "Denied", {"rules/some": "{tool: look, decision: deny}"})

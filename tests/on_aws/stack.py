@@ -19,9 +19,9 @@ class Stack(ContainedHandlers):
             super().__init__()
             self.work()  # Makes the queue's client while the environment points at the emulator.
             self._name = os.environ["SAYSO_TABLE"]
-            vault = SecretsVault(self._name)
+            self.vault = SecretsVault(self._name)
             for name, value in secrets.items():
-                vault.put(name, value)
+                self.vault.put(name, value)
             by_proxy = {name: proxy.url for name in os.environ if name.startswith("AWS_ENDPOINT_URL")}
             self._environment = os.environ | by_proxy | {"SAYSO_SECRETS_PREFIX": self._name}
         self._proxy = proxy

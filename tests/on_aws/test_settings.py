@@ -1,4 +1,4 @@
-"""The console's Environment through the real handlers, on Secrets Manager."""
+"""The console's Environment, Tools and Skills through the real handlers, on Secrets Manager."""
 
 import json
 import threading
@@ -15,7 +15,7 @@ from tests.support.handlers import ROOT_KEY, TEMPLATE
 pytestmark = pytest.mark.xdist_group("emulators")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def bank():
     server = HttpServer()
     server.behaviour = lambda handler: handler.reply("OK")
@@ -23,16 +23,18 @@ def bank():
     server.stop()
 
 
-@pytest.fixture
-def stack(moto, bank, tmp_path):
+@pytest.fixture(scope="module")
+def stack(moto, bank, tmp_path_factory):
+    importers = str(tmp_path_factory.mktemp("importers"))
     with witness() as proxy:
         proxy.upstream = moto.removeprefix("http://")
-        with Stack(moto, proxy, {"BANK_URL": bank.url}, IMPORTERS=str(tmp_path)) as stack:
+        with Stack(moto, proxy, {"BANK_URL": bank.url}, IMPORTERS=importers) as stack:
             yield stack
 
 
 @pytest.fixture
-def operator(stack):
+def operator(stack, bank):
+    bank.requests.clear()
     gateway = Gateway(0, TEMPLATE.routes, stack.invoke)
     threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
     with Visitor(f"http://127.0.0.1:{gateway.server_port}/console/") as visitor:
@@ -57,4 +59,34 @@ def test_a_secret_is_set_removed_and_set_again_within_the_rights_and_a_worker_se
         f"secretsmanager:{action}"
         for action in ("GetSecretValue", "PutSecretValue", "CreateSecret", "DeleteSecret", "RestoreSecret")
     }
+    assert stack.beyond_their_rights() == set()
+
+
+def test_a_tool_and_a_skill_are_built_and_a_worker_uses_both_within_the_rights(stack, operator, bank):
+    declared = {
+        "name": "nudge",
+        "description": "Nudge the bank.",
+        "method": "POST",
+        "url": f"{bank.url}/nudges",
+        "headers.0.name": "Authorization",
+        "headers.0.value": "Bearer {secret:TOOL_KEY}",
+    }
+    form = operator.submit("http-tool?agent=teller", "try", **declared)
+    assert "TOOL_KEY has no value yet" in words(form)
+    stack.vault.put("TOOL_KEY", "tool-key")  # As another container would, unknown to this one's cache.
+    shown = operator.submit(form, "try")
+    for _ in range(2):
+        assert "It worked" in words(operator.submit(shown, "send"))
+    assert "Added the HTTP tool nudge" in operator.submit(shown, "save").text
+    operator.submit("skill?agent=teller", "save", id="tone", text="Be kind to $ARGUMENTS.")
+
+    stack.restart("run_step")  # A warm one would take some seconds to look again.
+    parked = stack.run(
+        "teller", message=json.dumps([["Skill", {"skill": "tone", "args": "Bo"}], ["nudge", {}]])
+    )
+    events = stack.events("teller", stack.decide(parked["pending"][0]))
+
+    results = [each["data"]["content"] for each in events if each["type"] == "tool.finished"]
+    assert ["Be kind to Bo." in results[0], results[1]] == [True, "OK"]
+    assert [each.headers["authorization"] for each in bank.requests] == ["Bearer tool-key"] * 2
     assert stack.beyond_their_rights() == set()

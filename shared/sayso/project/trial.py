@@ -16,7 +16,7 @@ from sayso.core.values import clipped
 from sayso.engine import overrides
 from sayso.engine.keys import Caller
 from sayso.engine.polling import polls
-from sayso.engine.ports import ConditionFailed
+from sayso.engine.ports import ConditionFailed, own_name
 from sayso.engine.receipts import Receipt, Receipts, digest
 from sayso.engine.runtime import Runtime
 from sayso.project import data_files
@@ -79,6 +79,9 @@ class Trial:
             raise InvalidInput(str(error)) from None
         if data_files.has_in_code(runtime.catalog.agent(editor.name), self._made):
             raise InvalidInput(f"name: {self._made.name} is taken by something in the agent's code")
+        names = set(self._made.named_settings)
+        if vault := runtime.settings.vault:  # Afresh, since they may have been set a moment ago.
+            vault.read(names | {own_name(editor.name, name) for name in names})
         for name in self._made.named_settings:
             if not self._setting(name):
                 raise InvalidInput(f"the setting {name} has no value yet; give it one under Environment")
@@ -92,7 +95,8 @@ class Trial:
 
     def plan(self, tool: RemoteTool, args: object) -> Plan:
         normal = tool.arguments.normalise(args)
-        judgement, *_ = (self._judge(tool, normal, category) for category in self._categories(tool))
+        judgements = [self._judge(tool, normal, category) for category in self._categories(tool)]
+        judgement = max(judgements, key=lambda each: each.decision == "ask")
         return Plan(tool, normal, judgement, digest(self._path, self._text, tool.name, normal))
 
     def send(self, plan: Plan, once: str) -> Outcome:
@@ -109,9 +113,8 @@ class Trial:
             looks = (outcomes.earlier(unknown) for _ in polls(self._runtime.host, CALL_SECONDS, lambda: True))
             return next(filter(None, looks), unknown)
         outcome = self._call(plan, key)
-        with suppress(
-            SaysoError, ConditionFailed
-        ):  # The call has been made, and this person must hear of it.
+        # The call has been made, and this person must hear of it.
+        with suppress(SaysoError, ConditionFailed):
             write(outcomes.writes(outcome), self._runtime.new_id())
         return outcome
 
