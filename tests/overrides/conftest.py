@@ -26,3 +26,17 @@ def desk_at():
 @pytest.fixture
 def desk(bank):
     return lambda *lines, **options: Desk(bank.harness(*lines, **options))
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """Writes files in an agent's folder, and returns that."""
+
+    def write(files):
+        code = "from sayso import Agent\nagent = Agent(model='openai:m')"
+        for name, text in ({"agent.py": code} | files).items():
+            (tmp_path / "shop" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "shop" / name).write_text(text)
+        return tmp_path / "shop"
+
+    return write

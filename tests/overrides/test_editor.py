@@ -7,7 +7,6 @@ from sayso.core import limits
 from sayso.core.errors import EditConflict, Forbidden, InvalidInput, TooLarge, Unavailable
 from sayso.engine import overrides
 from sayso.engine.keys import Caller
-from sayso.project.catalog import FolderCatalog
 from sayso.project.editor import Editor
 from sayso.testing import Harness
 
@@ -55,6 +54,44 @@ def test_a_change_that_would_break_the_agent_is_not_saved(desk, texts, complaint
 def test_a_final_rule_is_neither_edited_nor_deleted(desk, text):
     with pytest.raises(Forbidden, match="final in the deployed file"):
         desk(rules=FILE).save({"rules/fixed": text})
+
+
+@pytest.mark.parametrize("subject", ["category: money", "tool: send"])
+def test_nor_is_a_deployed_tool_that_a_final_rule_is_for(desk_at, shop, subject):
+    declared = {f"http-tools/{name}.json": http_tool(category="money") for name in ("send", "wire")}
+    desk = desk_at(Harness(folder := shop(declared)))
+    desk.save({"http-tools/send": http_tool()})
+    desk.harness.redeploy(folder, rules=f"rules: [{{{subject}, decision: deny, final: true}}]")
+
+    assert desk.editor.agent.tools_by_name["send"].category == "money"
+    with pytest.raises(Forbidden, match="a final rule"):
+        desk.save({"http-tools/send": http_tool(category="other")})
+
+
+def test_going_back_passes_over_what_has_since_become_final(desk, bank):
+    desk = desk(rules=FILE)
+    desk.save({"rules/gate": DENY, "skills/a": "Text"})
+    first = desk.editor.version
+    desk.editor.revert(1, "Undid all", overrides.Version())
+    desk.harness.redeploy(bank.agent(), rules=FILE.replace("decision: ask", "decision: ask, final: true"))
+    desk.editor.revert(2, "Went back", first)
+
+    assert list(desk.editor.overrides.by_path) == ["skills/a"]
+
+
+def test_a_channel_that_an_abilitys_rule_names_is_not_removed(desk_at, shop):
+    code = """
+from sayso import Ability, Agent, tool
+@tool
+def pay() -> str:
+    "Pay."
+rules = "rules: [{tool: pay, decision: ask, channels: [slack]}]"
+agent = Agent(model="openai:m", abilities=[Ability(name="till", tools=[pay], rules=rules)])
+"""
+    desk = desk_at(Harness(shop({"agent.py": code, "slack-channels/C1.json": "{}"}), really_send=True))
+
+    with pytest.raises(InvalidInput, match=r"ability till: .* no channel 'slack'"):
+        desk.save({"slack-channels/C1": None})
 
 
 def test_too_much_is_refused(desk):
@@ -120,37 +157,3 @@ def test_an_override_outlasts_a_deployment_and_says_that_the_file_has_changed(de
 
     desk.harness.redeploy(bank.agent(), rules=FILE.replace("decision: ask", "decision: ask, final: true"))
     assert (desk.editor.rules.rules[0].decision, desk.editor.origin("rules/gate")) == ("ask", "deployed")
-
-
-def test_exported_files_make_the_same_agent_without_the_overrides(desk_at, tmp_path):
-    folder = tmp_path / "shop"
-    (folder / "skills/old").mkdir(parents=True)
-    (folder / "skills/old/SKILL.md").write_text("Old.")
-    (folder / "agent.py").write_text("from sayso import Agent\nagent = Agent(model='openai:m')")
-    desk = desk_at(Harness(folder))
-    desk.save(
-        {
-            "http-tools/look": http_tool(),
-            "slack-channels/C1": "{}",
-            "skills/old": None,
-            "skills/billing/new": "New.",
-            "rules/gate": "{tool: look, decision: ask, channels: [slack]}",
-            "default_decision": "deny",
-        }
-    )
-    for name, text in desk.editor.export().items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).unlink() if text is None else (folder / name).write_text(text)
-
-    def gist(agent, rules):
-        return (
-            agent.tool_specs,
-            agent.system_prompt,
-            list(agent.channels_by_name),
-            rules.default,
-            rules.rules[0].asking,
-        )
-
-    deployed = FolderCatalog(tmp_path)
-    assert gist(deployed.agent("shop"), deployed.rules("shop")) == gist(desk.editor.agent, desk.editor.rules)
-    assert list(deployed.agent("shop").shelf.skills) == ["billing/new"]

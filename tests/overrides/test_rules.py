@@ -125,3 +125,20 @@ def test_an_exported_file_means_what_the_deployed_one_did(values, name):
         judged(exported, a=a, b=a) == judged(deployed, a=a, b=a)
         for a in (100, "100", Decimal(1000), False, "no")
     )
+
+
+def test_leaving_a_field_out_does_not_take_a_final_rules_request_to_an_overrides_approvers():
+    rules = overridden(
+        parse_rules(FILE.replace("final: true", "final: true, approvers: ['key:cfo']")),
+        {"rules/rest": "{tool: pay, decision: ask, approvers: ['key:a', 'key:b'], quorum: 2}"},
+    )
+
+    assert (judged(rules, amount=500).rule, judged(rules).rule) == ("rest", "guard")
+
+
+def test_an_override_of_something_else_changes_no_judgement():
+    deployed = parse_rules(
+        FILE.replace("value: 50}, decision: allow", "value: 50}, scope: acme, decision: ask")
+    )
+
+    assert judged(overridden(deployed, {"skills/a": "Text"})) == judged(deployed)

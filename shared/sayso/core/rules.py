@@ -171,7 +171,15 @@ class Rules:
         own = list(outcomes(self.matches(tool, category, scope, call)))
         in_file = self.deployed.outcomes(tool, category, scope, call) if self.deployed else []
         fixed = [outcome for outcome in in_file if outcome.rule and outcome.rule.final]
-        return fixed if fixed and len(fixed) == len(in_file) else fixed + own
+        if not fixed or own == in_file:
+            return own
+        if len(fixed) == len(in_file):
+            return fixed
+        if any(rule and rule.decision == "ask" for rule, _ in fixed):
+            # Or leaving a field out would take the request to an override's approvers, given a larger quorum.
+            filed = {id(rule) for rule, _ in in_file}
+            own = [o for o in own if not o.rule or o.rule.decision != "ask" or id(o.rule) in filed]
+        return fixed + own
 
     def then(self, fallback: "Rules") -> "Rules":
         more = (

@@ -50,6 +50,14 @@ class Editor:
     def rules(self) -> Rules:
         return self._catalog.rules(self.name)
 
+    @property
+    def deployed_agent(self) -> Agent:
+        return self._runtime.catalog.agent(self.name)
+
+    @property
+    def deployed_rules(self) -> Rules:
+        return self._runtime.catalog.rules(self.name)
+
     @cached_property
     def problem(self) -> DefinitionError | None:
         """Why the overrides do not fit the deployed agent. `agent`, and maybe `rules`, then raise."""
@@ -58,11 +66,10 @@ class Editor:
     @cached_property
     def deployed(self) -> dict[str, str]:
         """The text at each path of the deployed files."""
-        catalog = self._runtime.catalog
-        agent = catalog.agent(self.name)
+        agent = self.deployed_agent
         skills = agent.shelf.skills if agent.shelf else {}
         return (
-            rule_texts.texts_of(catalog.rules(self.name))
+            rule_texts.texts_of(self.deployed_rules)
             | {f"{SKILLS}/{key}": skill.text for key, skill in skills.items()}
             | {path: file.text for path, file in agent.data_files.items()}
         )
@@ -82,6 +89,7 @@ class Editor:
         return "deleted" if path not in self.texts else "edited" if path in self.deployed else "added"
 
     def is_final(self, path: str) -> bool:
+        """Whether it is a final rule of the deployed file, or a deployed tool that such a rule is for."""
         return path in self._final_paths
 
     def is_outdated(self, path: str) -> bool:
@@ -104,18 +112,9 @@ class Editor:
         self.save(seen, summary, {path: self.deployed.get(path) for path in paths})
 
     def revert(self, seen: int, summary: str, to: Version) -> None:
-        self._commit(seen, summary, overrides.read(self._runtime, self.name, to))
-
-    def export(self) -> dict[str, str | None]:
-        """The files in the agent's folder that would make the overrides needless. None is one to delete."""
-        files: dict[str, str | None] = {}
-        for path in sorted(self.overrides.by_path):
-            folder = path.partition("/")[0]
-            if folder in (RULES, RULE_ORDER, DEFAULT_DECISION):
-                files["rules.yml"] = files.get("rules.yml") or rule_texts.rule_file(self.rules, self.texts)
-            elif path in self.texts or path in self.deployed:
-                files[f"{path}/SKILL.md" if folder == SKILLS else f"{path}.json"] = self.texts.get(path)
-        return files
+        earlier = overrides.read(self._runtime, self.name, to).by_path
+        by_path = {path: each for path, each in earlier.items() if not self.is_final(path)}
+        self._commit(seen, summary, Overrides(by_path=by_path))
 
     def _commit(self, seen: int, summary: str, new: Overrides) -> None:
         overrides.require_editor(self._runtime, self._caller)
@@ -142,9 +141,8 @@ class Editor:
     def _check_path(self, path: str, text: str | None, new: Overrides) -> None:
         folder, _, name = path.partition("/")
         if self.is_final(path):
-            raise Forbidden(
-                f"the rule {name!r} is final in the deployed file, so only a deployment changes it"
-            )
+            why = f"the rule {name!r} is final" if folder == RULES else f"{name} is under a final rule"
+            raise Forbidden(f"{why} in the deployed file, so only a deployment changes it")
         if text is None or path in self.deployed:
             return
         if folder == SKILLS:
@@ -154,14 +152,16 @@ class Editor:
                 made = data_files.make(path, text, confined=True)
             except DefinitionError as error:
                 raise InvalidInput(str(error)) from None
-            if data_files.has_in_code(self._runtime.catalog.agent(self.name), made):
+            if data_files.has_in_code(self.deployed_agent, made):
                 raise InvalidInput(f"name: {name} is taken by something in the agent's code")
         elif folder not in (RULES, RULE_ORDER, DEFAULT_DECISION):
             raise InvalidInput(f"{path} is nothing that can be overridden")
 
     @cached_property
     def _final_paths(self) -> set[str]:
-        return {f"{RULES}/{rule.name}" for rule in self._runtime.catalog.rules(self.name).rules if rule.final}
+        agent, rules = self.deployed_agent, self.deployed_rules
+        own = {f"{RULES}/{rule.name}" for rule in rules.rules if rule.final}
+        return own | data_files.under_final_rules(agent, rules)
 
 
 def _problem(load: Callable[[str], Agent], name: str) -> DefinitionError | None:

@@ -11,6 +11,7 @@ from sayso.core.overrides import SKILLS, Overrides, under
 from sayso.core.rules import Rules
 from sayso.engine.ports import Catalog
 from sayso.project import rule_texts
+from sayso.project.catalog import check_abilities
 from sayso.project.rule_file import with_ability_rules
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class Overlay:
         with _blaming_overrides():
             agent = self._with_skills(self._with_data_files(deployed))
             agent.check_rules(rules)
+            check_abilities(agent, rules.people)
         return agent
 
     def _with_data_files(self, agent: "Agent") -> "Agent":
@@ -67,13 +69,15 @@ class Overlay:
         from sayso.project import data_files
 
         files = dict(agent.data_files)
+        fixed = data_files.under_final_rules(agent, self._deployed.rules(self._name))
+        in_code = data_files.with_files(agent, {}) if files else agent
         for path, text in self.overrides.texts.items():
-            if path.partition("/")[0] not in data_files.FOLDERS:
+            if path.partition("/")[0] not in data_files.FOLDERS or path in fixed:
                 continue
             files.pop(path, None)
             made = None if text is None else data_files.make(path, text, confined=True)
             # The code's own wins, so that moving a tool from the console into code breaks nothing.
-            if text and made and not data_files.has_in_code(agent, made):
+            if text and made and not data_files.has_in_code(in_code, made):
                 files[path] = DataFile(text, made)
         return data_files.with_files(agent, files)
 

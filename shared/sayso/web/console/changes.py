@@ -11,6 +11,7 @@ from sayso.core.errors import InvalidInput, NotFound
 from sayso.core.overrides import Overrides
 from sayso.engine import overrides
 from sayso.engine.overrides import Change, Version
+from sayso.project.export import Export
 from sayso.web.console.rendering import render
 from sayso.web.console.replies import Reply, download, redirect
 from sayso.web.console.routing import action, page
@@ -39,7 +40,7 @@ def changes(visit: Visit) -> Reply:
         "changes",
         editor=editor,
         differences=list(_differences(visit, Overrides(), editor.overrides)),
-        files={} if editor.problem else editor.export(),
+        export=None if editor.problem else Export(editor),
         history=found[:_PAGE],
         cursor=found[_PAGE - 1].id if len(found) > _PAGE else None,
     )
@@ -75,7 +76,7 @@ def revert(visit: Visit) -> Reply:
 
 @page("export", "operator")
 def export(visit: Visit) -> Reply:
-    files = {path: text for path, text in visit.editor.export().items() if text is not None}
+    files = {path: text for path, text in Export(visit.editor).files.items() if text is not None}
     if "file" not in visit.query:
         return download(f"{visit.agent}.tar", _archive(visit.agent, files, visit.now), "application/x-tar")
     if (path := visit.query["file"]) not in files:

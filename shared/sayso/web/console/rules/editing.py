@@ -134,11 +134,11 @@ def _located(error: Exception, name: str, *, is_yaml: bool) -> InvalidInput:
 
 def _agent(visit: Visit) -> Agent:
     """The deployed one will do to mend an override that no longer fits."""
-    return visit.runtime.catalog.agent(visit.agent) if visit.editor.problem else visit.editor.agent
+    return visit.editor.deployed_agent if visit.editor.problem else visit.editor.agent
 
 
 def _people(visit: Visit) -> People:
-    return visit.runtime.catalog.rules(visit.agent).people
+    return visit.editor.deployed_rules.people
 
 
 def _fields(visit: Visit, subject: str) -> list[str]:

@@ -33,7 +33,7 @@ def rules(visit: Visit) -> Reply:
         remarks[concern.rule].append(concern.remark)
     cursor = visit.query.get("cursor", "")
     start = int(cursor) if cursor.isascii() and cursor.isdecimal() and len(cursor) < 7 else 0
-    in_force, filed = editor.rules.rules, visit.runtime.catalog.rules(visit.agent).rules
+    in_force, filed = editor.rules.rules, editor.deployed_rules.rules
     return render(
         visit,
         "rules/list",
