@@ -12,12 +12,8 @@ from pathlib import Path
 import pytest
 
 from sayso.project.template import SCAFFOLD
-from tests.channels.conftest import program
-from tests.channels.page.conftest import browser
 from tests.support.dev import KEY, DevServer
 from tests.test_docs import blocks
-
-__all__ = ["browser", "program"]
 
 HERE = Path(__file__).parent
 IN_A_BROWSER, WITH_GRAPHQL_SSE = blocks("docs/events.md", "js")
