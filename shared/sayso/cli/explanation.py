@@ -25,7 +25,8 @@ def in_words(report: Json) -> Iterator[str]:
     yield _row("Decision", f"{report['decision']}. {report['reason']}")
     if request := report["request"]:
         yield from (_row(*each) for each in request_in_words(request))
-    yield "\nGrants are not consulted: in a run, a remembered decision may answer an ask."
+    yield "\nThese are the rules in the files: in a run, the console's overrides apply too."
+    yield "Grants are not consulted: in a run, a remembered decision may answer an ask."
 
 
 def _step_in_words(number: int, step: Json) -> Iterator[str]:
