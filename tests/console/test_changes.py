@@ -4,8 +4,11 @@ import tarfile
 
 import pytest
 
+from sayso.core.rules import Rules
+from sayso.testing import call
 from tests.console.browsing import HOSTILE, SHOWN, assert_only_text_got_in, press
-from tests.console.site import words
+from tests.console.site import Forms, words
+from tests.support.bank import PEOPLE
 
 DENY = "tool: pay\ndecision: deny\n"
 
@@ -100,3 +103,36 @@ def test_hostile_text_stays_text_in_a_browser(site, page):
     assert_only_text_got_in(page)
     press(page, "Go back to before it")
     assert site.editor.texts["skills/fees"] == "Charge 5 €."
+
+
+def test_a_conflict_names_every_change_that_was_missed(site):
+    said = words(site.root.force("changes", "restore-all", version="0"))
+
+    assert "(key:tester: Wrote a skill; key:tester: Froze payments)" in said
+
+
+def test_a_cursor_that_the_table_would_refuse_is_the_senders_mistake(site):
+    assert site.root.get(f"changes?cursor={'9' * 2000}").status_code == 422
+
+
+@pytest.mark.parametrize(("changed", "shown"), [([2000], "1999 2000 new 2001"), ([0, 3999], "fees 0 1 2")])
+def test_a_long_text_is_compared_only_where_it_changed(site, changed, shown):
+    for number, places in ((2, []), (3, changed)):
+        lines = ["new" if place in places else str(place) for place in range(4000)]
+        site.editor.save(number, f"Long{number}", {"skills/fees": "\n".join(lines)})
+    address = re.search(r'href="(change\?[^"]*)">Long3', site.root.get("changes").text)[1]
+
+    assert shown in words(site.root.get(address.replace("&amp;", "&")))
+
+
+def test_an_approver_is_not_shown_the_override_that_no_longer_fits(serve, bank):
+    site = serve(bank.harness(call("pay", amount=1), people=PEOPLE))
+    [request] = site.harness.send("Go").pending
+    site.editor.save(0, "Added", {"rules/for-globex": "{tool: email, decision: ask, approvers: [cy]}"})
+    site.harness.runtime.catalog.deployed_rules = Rules()
+    ana = site.visitor("ana", "approve")
+    shown = ana.get(f"request?id={request.id}")
+    [field] = [name for form in Forms(shown.text).found for name in form["fields"] if "amount" in name]
+
+    said = words(ana.submit(shown, "decide", decision="approve", **{field: "2"}))
+    assert ("cannot be loaded" in said, "globex" in said) == (True, False)

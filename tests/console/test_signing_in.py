@@ -155,3 +155,14 @@ def test_a_page_loads_only_the_consoles_own_files_which_browsers_may_keep(site):
     assert "default-src 'none'; script-src 'self'" in shown.headers["Content-Security-Policy"]
     assert len(loaded) >= 3
     assert all("immutable" in site.stranger().get(each).headers["Cache-Control"] for each in loaded)
+
+
+@pytest.mark.parametrize("role", ["run", "approve", "admin"])
+def test_every_page_and_form_refuses_a_key_without_its_role(site, role):
+    visitor = site.visitor("ana", role)
+    token = Forms(visitor.get("account").text).found[0]["fields"]["csrf"]
+    for (name, do), route in ROUTES.items():
+        if role not in route.any_of:
+            reply = visitor.post(name, data={"do": do, "csrf": token}) if do else visitor.get(name)
+            # A refusal comes back on its page, and that one is given no request to show.
+            assert reply.status_code == (404 if name == "request" else 403), (name, do)

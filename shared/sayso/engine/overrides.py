@@ -1,12 +1,13 @@
 """Storing an agent's overrides. Each version is written once, and one small item names the latest."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
 from sayso.core import limits
-from sayso.core.errors import EditConflict, Forbidden, NotFound, Unavailable
+from sayso.core.errors import EditConflict, Forbidden, InvalidInput, NotFound, Unavailable
 from sayso.core.overrides import Overrides
 from sayso.core.record import Record
 from sayso.engine.keys import Caller
@@ -15,6 +16,8 @@ from sayso.engine.retrying import persistently
 from sayso.engine.runtime import Runtime
 from sayso.engine.store import Store, position
 
+_ID = re.compile("[A-Za-z0-9]{1,99}")
+_NAMED_CHANGES = 3
 _NEWEST_FIRST = 10**12
 """Times are stored as distances from this, so that a page of the history starts `after` a key."""
 
@@ -85,7 +88,7 @@ def save(runtime: Runtime, caller: Caller, agent: str, seen: int, summary: str, 
     earlier = store.table.get(key)
     before = store.unpack(Version, earlier) if earlier else Version()
     if before.number != seen:
-        raise conflict(runtime, agent)
+        raise conflict(runtime, agent, seen)
     after = Version(number=seen + 1, id=runtime.new_id())
     content = _content_key(agent, after.id)
     writes = [
@@ -98,7 +101,7 @@ def save(runtime: Runtime, caller: Caller, agent: str, seen: int, summary: str, 
         return after
     if store.table.get(content):  # Its own write, whose reply was lost.
         return after
-    raise conflict(runtime, agent)
+    raise conflict(runtime, agent, seen)
 
 
 def note(runtime: Runtime, caller: Caller, agent: str, summary: str) -> None:
@@ -107,20 +110,25 @@ def note(runtime: Runtime, caller: Caller, agent: str, summary: str) -> None:
     runtime.store.table.write([_entry(runtime, caller, agent, summary)], runtime.new_id())
 
 
-def conflict(runtime: Runtime, agent: str) -> EditConflict:
-    last = next((each for each in history(runtime, agent, limit=20) if each.after), None)
-    what = f" ({last.by}: {last.summary})" if last else ""
+def conflict(runtime: Runtime, agent: str, seen: int) -> EditConflict:
+    """It tells of every change since, as the form can then be sent again over all of them."""
+    missed = [each for each in history(runtime, agent, limit=20) if each.after and each.after.number > seen]
+    named = [f"{each.by}: {each.summary}" for each in missed[:_NAMED_CHANGES]]
+    more = latest(runtime, agent).number - seen - len(named)
+    what = f" ({'; '.join(named)}{f'; and {more} more' * (more > 0)})" if named else ""
     return EditConflict(f"somebody changed this agent while you were editing{what}, so yours was not saved")
 
 
 def history(runtime: Runtime, agent: str, *, after: str = "", limit: int) -> list[Change]:
     """Newest first, from the one after that id."""
+    if after and not _ID.fullmatch(after):
+        raise InvalidInput("cursor: not one that the console gave out")
     items = runtime.store.table.range(_history(agent), after=after, page=limit) if runtime.editing else ()
     return [runtime.store.unpack(Change, item) for item in islice(items, limit)]
 
 
 def find_change(runtime: Runtime, agent: str, change_id: str) -> Change:
-    is_possible = runtime.editing and change_id.isascii() and change_id.isalnum() and len(change_id) < 100
+    is_possible = runtime.editing and _ID.fullmatch(change_id)
     if is_possible and (change := runtime.store.get(Change, Key(_history(agent), change_id))):
         return change
     raise NotFound("there is no such change")

@@ -121,7 +121,7 @@ class Editor:
         if new == self.overrides:  # As after a double click.
             return
         if seen != self.version.number:
-            raise overrides.conflict(self._runtime, self.name)
+            raise overrides.conflict(self._runtime, self.name, seen)
         changed = {
             path: each.text for path, each in new.by_path.items() if each != self.overrides.by_path.get(path)
         }
@@ -152,10 +152,14 @@ class Editor:
                 made = data_files.make(path, text, confined=True)
             except DefinitionError as error:
                 raise InvalidInput(str(error)) from None
-            if data_files.has_in_code(self.deployed_agent, made):
+            if data_files.has_in_code(self._in_code, made):
                 raise InvalidInput(f"name: {name} is taken by something in the agent's code")
         elif folder not in (RULES, RULE_ORDER, DEFAULT_DECISION):
             raise InvalidInput(f"{path} is nothing that can be overridden")
+
+    @cached_property
+    def _in_code(self) -> Agent:
+        return data_files.with_files(self.deployed_agent, {})
 
     @cached_property
     def _final_paths(self) -> set[str]:

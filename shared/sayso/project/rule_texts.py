@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import get_args
 
 import yaml
@@ -22,11 +23,8 @@ _DECISIONS: tuple[Decision, ...] = get_args(Decision)
 
 def texts_of(rules: Rules) -> dict[str, str]:
     """By path. A rule's name is in its path and not in its text."""
-    nodes = read_yaml(rules.source, "rules").pairs("the file")["rules"].items("rules") if rules.rules else []
-    texts = {
-        f"{RULES}/{rule.name}": as_yaml({k: v for k, v in node.pairs("a rule").items() if k != "name"})
-        for rule, node in zip(rules.rules, nodes, strict=True)
-    }
+    bodies = _bodies(rules.source) if rules.rules else ()
+    texts = {f"{RULES}/{rule.name}": body for rule, body in zip(rules.rules, bodies, strict=True)}
     order = {RULE_ORDER: order_text([rule.name for rule in rules.rules])}
     return texts | order | ({DEFAULT_DECISION: rules.default} if rules.default else {})
 
@@ -79,6 +77,12 @@ def as_yaml(entries: Mapping[str, Node]) -> str:
     document = [yaml.DocumentStartEvent(), *_events(Node("", dict(entries))), yaml.DocumentEndEvent()]
     stream = [yaml.StreamStartEvent(), *document, yaml.StreamEndEvent()]
     return str(yaml.emit(stream, allow_unicode=True, width=10**6))
+
+
+@lru_cache(maxsize=32)
+def _bodies(file: str | bytes) -> tuple[str, ...]:
+    nodes = read_yaml(file, "rules").pairs("the file")["rules"].items("rules")
+    return tuple(as_yaml({k: v for k, v in node.pairs("a rule").items() if k != "name"}) for node in nodes)
 
 
 def _events(node: Node) -> Iterator[yaml.Event]:

@@ -4,7 +4,8 @@ import io
 import tarfile
 from collections.abc import Iterator
 from difflib import unified_diff
-from itertools import islice
+from itertools import chain, islice, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from sayso.core.errors import InvalidInput, NotFound
@@ -19,6 +20,7 @@ from sayso.web.console.visit import Visit
 
 _PAGE = 25
 _DIFFERENCE_LINES = 400
+_MATCHED_LINES = 3000
 _MARKS = {"+": "added", "-": "removed", "@": "gap"}
 
 
@@ -96,13 +98,24 @@ def _differences(visit: Visit, before: Overrides, after: Overrides) -> Iterator[
     old, new = visit.editor.texts_under(before), visit.editor.texts_under(after)
     for path in sorted(before.by_path.keys() | after.by_path.keys()):
         if before.by_path.get(path) != after.by_path.get(path):
-            compared = unified_diff(
-                old.get(path, "").splitlines(), new.get(path, "").splitlines(), lineterm=""
-            )
-            lines = [
-                (_MARKS.get(line[0], "kept"), line[1:]) for line in islice(compared, 3, _DIFFERENCE_LINES)
-            ]
+            compared = _compared(old.get(path, "").splitlines(), new.get(path, "").splitlines())
+            lines = [(_MARKS.get(line[0], "kept"), line[1:]) for line in islice(compared, _DIFFERENCE_LINES)]
             yield Difference(path, lines, next(compared, None) is not None)
+
+
+def _compared(old: list[str], new: list[str]) -> Iterator[str]:
+    """Matching lines up takes quadratic time, so a very long stretch is shown as replaced."""
+    start = _alike(old, new)
+    end = _alike(old[start:][::-1], new[start:][::-1])
+    gone, come = old[start : len(old) - end], new[start : len(new) - end]
+    if max(len(gone), len(come)) > _MATCHED_LINES:
+        return chain((f"-{line}" for line in gone), (f"+{line}" for line in come))
+    above, below = old[:start][-3:], old[len(old) - end :][:3]
+    return islice(unified_diff(above + gone + below, above + come + below, lineterm=""), 3, None)
+
+
+def _alike(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _archive(folder: str, files: dict[str, str], now: float) -> str:

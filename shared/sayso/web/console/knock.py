@@ -16,7 +16,9 @@ class Knock:
         self._event = APIGatewayProxyEvent(dict(event))
         self._headers = headers = self._event.headers
         self.page = "" if event["resource"] == "/console" else event["path"].rstrip("/").rpartition("/")[2]
-        self.query: dict[str, str] = dict(self._event.query_string_parameters)
+        self.query = {
+            _whole(name): _whole(text) for name, text in self._event.query_string_parameters.items()
+        }
         self.is_post = self._event.http_method == "POST"
         self.is_partial = "HX-Request" in headers
         self.is_from_elsewhere = headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
@@ -47,3 +49,8 @@ class Knock:
         if self._event.path.endswith("/"):
             return f"../{home}" if self.page else home
         return None if self.page else f"console/{home}"
+
+
+def _whole(text: str) -> str:
+    """Half of a surrogate pair could be neither looked up nor shown."""
+    return text.encode(errors="replace").decode()

@@ -66,7 +66,7 @@ def _act(visit: Visit) -> Reply:
     except SaysoError as error:
         if not visit.may(visit.page):
             raise
-        again = replace(visit, problem=trouble.noted(visit.runtime, error))
+        again = replace(visit, problem=trouble.for_visitor(visit, error))
         return _route(visit.page, None).serve(again)
 
 

@@ -18,21 +18,26 @@ _NEVER_SHOWN = ("csrf", "do", "version", "key", "secret", "once")
 
 
 def inside(visit: Visit, error: Exception) -> Reply:
-    problem = noted(visit.runtime, error)
-    if isinstance(error, DefinitionError) and not visit.caller.is_operator:  # It may quote any tenant's rule.
-        problem = DefinitionError("the agent cannot be loaded; an admin of all tenants can see why")
+    problem = for_visitor(visit, error)
     details = {"status": status_of(problem), "is_bad_override": isinstance(problem, BadOverride)}
     return render(replace(visit, problem=problem), "trouble", typed=_typed(visit.form), **details)
 
 
 def outside(runtime: Runtime, knock: Knock, error: Exception) -> Reply:
-    problem, typed = noted(runtime, error), {}
+    problem, typed = _noted(runtime, error), {}
     with suppress(InvalidInput):
         typed = {} if knock.is_from_elsewhere else _typed(knock.form)
     return render_bare(status_of(problem), "refused", problem=problem, typed=typed)
 
 
-def noted(runtime: Runtime, error: Exception) -> SaysoError:
+def for_visitor(visit: Visit, error: Exception) -> SaysoError:
+    problem = _noted(visit.runtime, error)
+    if isinstance(error, DefinitionError) and not visit.caller.is_operator:  # It may quote any tenant's rule.
+        return DefinitionError("the agent cannot be loaded; an admin of all tenants can see why")
+    return problem
+
+
+def _noted(runtime: Runtime, error: Exception) -> SaysoError:
     """A fault of ours is logged, and only Sayso's own messages are fit to show."""
     if status_of(error) >= 500:
         note_error(runtime.monitor, error)

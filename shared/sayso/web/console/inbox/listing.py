@@ -11,7 +11,7 @@ from sayso.web.console.inbox.review import VIA, KeyReview
 from sayso.web.console.rendering import render
 from sayso.web.console.replies import Reply
 from sayso.web.console.routing import ANY_ROLE, action, page
-from sayso.web.console.trouble import noted
+from sayso.web.console.trouble import for_visitor
 from sayso.web.console.visit import Visit
 from sayso.web.decide.batch import TICK, decide_ticked, plain_decision_in
 from sayso.web.decide.form import under
@@ -33,7 +33,7 @@ def decide_many(visit: Visit) -> Reply:
         raise InvalidInput(f"tick at most {limits.PAGE_ITEMS} calls" if ids else "tick at least one call")
     found = find_requests(visit.runtime, visit.caller.tenant, ids)
     outcomes = decide_ticked([KeyReview.of(visit, each) for each in found.values()], decision)
-    results = [(review, error and noted(visit.runtime, error)) for review, error in outcomes]
+    results = [(review, error and for_visitor(visit, error)) for review, error in outcomes]
     return _show(visit, results, missing=len(ids) - len(found))
 
 
