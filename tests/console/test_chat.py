@@ -7,6 +7,19 @@ from tests.console.browsing import HOSTILE, assert_only_text_got_in
 from tests.console.site import words
 from tests.support.bank import ALLOW, asking, decide_only
 
+WITHOUT_TIMERS = """
+  const soon = setTimeout.bind(window), send = XMLHttpRequest.prototype.send;
+  let sent = 0, onTimer;
+  window.timers = [];
+  window.setTimeout = (run, ms) => ms >= 1000 ? (timers.push({ run, ms }), onTimer?.(ms), 0) : soon(run, ms);
+  window.nextPause = () => new Promise((resolve) => { onTimer = resolve; timers.pop().run(); });
+  window.asks = (run) => { const before = sent; run(); return sent > before; };
+  XMLHttpRequest.prototype.send = function (body) { sent += 1; send.call(this, body); };
+  Object.defineProperty(document, "hidden", { value: false, writable: true });
+"""
+IS_A_SECOND_CLICK_IGNORED = """!document.querySelector(".inbox-card .primary").dispatchEvent(
+  new MouseEvent("click", { detail: 2, bubbles: true, cancelable: true }))"""
+
 
 def test_a_form_that_is_sent_twice_starts_one_session(serve, bank):
     site = serve(bank.harness(call("pay", amount=5), "Paid.", rules=ALLOW))
@@ -78,6 +91,30 @@ def test_a_reply_appears_as_it_is_written_and_then_the_page_stops_asking(serve, 
     expect(page.locator(".chat-turn")).to_contain_text("All of it.", timeout=20_000)
     assert page.locator("#draft, #progress").count() == 0
     assert (box.input_value(), page.get_attribute("#live", "data-pause")) == ("Half a thought", "")
+
+
+def test_a_page_asks_ever_more_slowly_and_not_while_hidden_and_no_click_strays(serve, bank, page):
+    site = serve(bank.harness([call("pay", amount=n) for n in (1, 2, 3)], "Paid."))
+    first, *rest = site.harness.send("Pay " * 400).pending
+    page.add_init_script(WITHOUT_TIMERS)
+    site.open(page, "chat?session=test")
+    assert page.evaluate("scrollY") == 0
+    expect(page.locator(f"#card-{first.id} h2")).to_be_in_viewport()
+    assert [page.evaluate("nextPause()") for _ in range(2)] == [3900, 5070]
+    assert not page.evaluate("document.hidden = true; asks(timers.pop().run)")
+
+    assert page.evaluate(IS_A_SECOND_CLICK_IGNORED)
+    decide_only(site.harness, first)
+    page.evaluate("document.hidden = false; document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.locator(f"#card-{rest[0].id} .primary")).to_have_css("pointer-events", "none")
+
+    page.goto(f"{site.url}run?session=test")
+    page.locator(".run-step summary").last.press("Enter")
+    for each in rest:
+        site.harness.approve(each)
+    page.evaluate("timers.pop().run()")
+    expect(page.locator("#overview")).to_contain_text("completed")
+    expect(page.locator(".run-step[open] > summary")).to_be_focused()
 
 
 def test_a_card_keeps_what_is_typed_through_a_vote_and_decides_in_place(serve, bank, page):

@@ -29,6 +29,8 @@ document.addEventListener("submit", (event) => {
 }, true);
 
 document.addEventListener("click", (event) => {
+  // The second half of a double click may land on the next page, where another request's Approve now is.
+  if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
   for (const menu of document.querySelectorAll("[data-menu][open]")) menu.open = menu.contains(event.target);
 });
 

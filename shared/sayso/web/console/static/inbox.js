@@ -1,3 +1,16 @@
+// An Approve that `change` brings or moves may be under a pointer meant for something else, so it takes no click for a moment.
+function guardingApprovals(change) {
+  const places = () => new Map([...document.querySelectorAll(".inbox-buttons .primary")].map((each) => [each, each.getBoundingClientRect().top]));
+  const before = places();
+  change();
+  for (const [button, top] of places()) {
+    if (Math.abs(top - before.get(button)) < 2) continue;
+    button.classList.add("inbox-moved");
+    clearTimeout(button.guard);
+    button.guard = setTimeout(() => button.classList.remove("inbox-moved"), 1000);
+  }
+}
+
 // The inbox keeps itself up to date. Arrivals go at the end, and a request that is gone keeps its place,
 // so that another's Approve does not slide under the pointer. No field is ever replaced.
 (() => {
@@ -45,13 +58,13 @@
     isAsking = false;
     timer = setTimeout(ask, PAUSE_MS);
     const news = xhr.status === 200 && new DOMParser().parseFromString(xhr.responseText, "text/html").getElementById("inbox");
-    if (news) merge(news);
+    if (news) guardingApprovals(() => merge(news));
   });
 
   document.addEventListener("visibilitychange", () => {
-    for (const item of document.hidden ? list.querySelectorAll(".inbox-gone") : []) {
-      if (![...item.querySelectorAll("textarea")].some((each) => each.value)) item.remove();
-    }
+    const isSpent = (item) => ![...item.querySelectorAll("textarea")].some((each) => each.value);
+    // On the way back, so that the guard covers a click that comes with it.
+    if (!document.hidden) guardingApprovals(() => [...list.querySelectorAll(".inbox-gone")].filter(isSpent).forEach((each) => each.remove()));
     ask();
   });
 

@@ -2,7 +2,6 @@
 (() => {
   const live = document.querySelector("#live[data-next]");
   const composer = document.querySelector(".chat-composer");
-  const toEnd = () => scrollTo(0, document.documentElement.scrollHeight);
 
   if (composer) {
     const box = composer.elements.message;
@@ -25,11 +24,18 @@
   const follows = "follow" in live.dataset;
   let timer, isAsking, pause = Number(live.dataset.pause);
 
+  // How far the chat scrolls by itself: never past the start of a card, which is to be read before its Approve.
+  const end = () => Math.min(live.scrollHeight - live.clientHeight, live.querySelector(":scope > [id^=card-]")?.offsetTop ?? Infinity);
+
   function replace(old, fresh) {
+    // Rows, options and buttons come and go, so a place in the order would not be enough.
+    const kind = (each) => [each.localName, each.name, each.type === "radio" && each.value, each.localName === "button" && each.textContent].join();
     const twin = (each) => {
-      if (each.id) return fresh.querySelector(`#${CSS.escape(each.id)}`);
-      const alike = each.name ? `[name="${CSS.escape(each.name)}"]` : each.localName;
-      return fresh.querySelectorAll(alike)[[...old.querySelectorAll(alike)].indexOf(each)];
+      const home = each.closest("[id]");
+      const freshHome = home === old ? fresh : fresh.querySelector(`#${CSS.escape(home.id)}`);
+      if (home === each || !freshHome) return freshHome;
+      const alike = (within) => [...within.querySelectorAll(each.localName)].filter((other) => kind(other) === kind(each));
+      return alike(freshHome)[alike(home).indexOf(each)];
     };
     for (const each of old.querySelectorAll("details[open]")) twin(each)?.setAttribute("open", "");
     for (const each of old.querySelectorAll("input[name]:not([type=hidden]), textarea[name], select[name]")) {
@@ -44,11 +50,6 @@
     const isWhole = !("onlyText" in news.dataset);
     const ids = new Set([...news.children].map((each) => each.id));
     const gone = [...live.children].filter((each) => isWhole && !ids.has(each.id));
-    // Another request's Approve may slide under the pointer, so cards take no click for a moment.
-    if (gone.some((each) => each.id.startsWith("card-"))) {
-      live.classList.add("chat-shifting");
-      setTimeout(() => live.classList.remove("chat-shifting"), 1000);
-    }
     for (const each of gone) each.remove();
     let following = isWhole ? null : document.getElementById("progress");
     for (const fresh of [...news.children].reverse()) {
@@ -78,9 +79,11 @@
     isAsking = false;
     const news = xhr.status === 200 && new DOMParser().parseFromString(xhr.responseText, "text/html").getElementById("live");
     if (news) {
-      const wasAtEnd = innerHeight + scrollY > document.documentElement.scrollHeight - 80;
-      merge(news);
-      if (follows && wasAtEnd) toEnd();
+      const wasAtEnd = live.scrollTop > end() - 80;
+      guardingApprovals(() => {
+        merge(news);
+        if (follows && wasAtEnd) live.scrollTop = Math.max(live.scrollTop, end());
+      });
       pause = Number(live.dataset.pause);
     } else if (xhr.status === 404) {
       pause = 0;
@@ -91,6 +94,6 @@
   });
 
   document.addEventListener("visibilitychange", ask);
-  if (follows && !document.querySelector("main > .problem")) toEnd();
+  if (follows) live.scrollTop = end();
   askLater();
 })();
