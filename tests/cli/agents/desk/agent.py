@@ -58,7 +58,7 @@ def toil(folder: str) -> str:
     return "Toiled."
 
 
-@tool
+@tool(timeout=4)  # A retry waits for the first attempt's deadline.
 def post(marker: str, own: bool = True) -> str:
     """Cannot tell whether its first attempt acted. Its starter may approve it only if it is their `own`."""
     if not Path(marker).exists():
