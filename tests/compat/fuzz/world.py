@@ -66,7 +66,8 @@ class World:
             if "remember" in str(event["body"] and b64decode(event["body"])):  # Or nothing would wait again.
                 for grant in self.api.get("/grants").json()["grants"]:
                     self.api.delete(f"/grants/{grant['id']}").raise_for_status()
-        self.statuses[f"{event['httpMethod']} {event['resource']}"][reply["statusCode"]] += 1
+        route = event["resource"].replace("{action}", event["path"].rpartition("/")[2])
+        self.statuses[f"{event['httpMethod']} {route}"][reply["statusCode"]] += 1
         return reply
 
     def _stock(self, path):
