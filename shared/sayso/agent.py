@@ -169,6 +169,10 @@ class Agent:
         skills = {key: skill for key, skill in found.items() if skill}
         return Shelf(skills, self.skill_index_tokens) if skills else None
 
+    @property
+    def skills_by_id(self) -> "dict[str, Skill]":
+        return self.shelf.skills if self.shelf else {}
+
     @cached_property
     def _kit(self) -> "dict[str, tuple[AnyTool | ToolSource, Ability | None]]":
         """Each with its ability. Of two with one name, its own wins, and then the earlier ability's."""

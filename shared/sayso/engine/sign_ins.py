@@ -3,9 +3,9 @@
 import hashlib
 import hmac
 from contextlib import suppress
-from dataclasses import dataclass
 
 from sayso.core.errors import Unauthorized
+from sayso.core.frozen import frozen
 from sayso.core.record import Record
 from sayso.engine import keys
 from sayso.engine.keys import Caller, Role
@@ -31,7 +31,7 @@ class StoredSignIn(Record):
         return min(self.used_at + IDLE_SECONDS, self.began_at + LONGEST_SECONDS)
 
 
-@dataclass(frozen=True)
+@frozen
 class SignIn:
     runtime: Runtime
     token: str

@@ -76,9 +76,11 @@ def make(path: str, text: str, *, confined: bool) -> AnyTool | ToolSource | Chan
     return made
 
 
-def has_in_code(agent: Agent, made: AnyTool | ToolSource | Channel) -> bool:
-    """Whether its name is taken. One under a source's prefix is, as it would get that source's rules."""
-    bare = with_files(agent, {}) if agent.data_files else agent
+def has_in_code(bare: Agent, made: AnyTool | ToolSource | Channel) -> bool:
+    """Whether its name is taken in an agent that has no data files.
+
+    One under a source's prefix is, as it would get that source's rules.
+    """
     if isinstance(made, Channel):
         return made.address in bare.channels_by_name
     tools = {name for _, each in bare.family() for name in (*each.all_tools, *each.built_in_tools)}

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sayso.agent import Agent
 from sayso.core import limits
+from sayso.core.channel import Channel
 from sayso.core.errors import DefinitionError, Forbidden, InvalidInput, TooLarge
 from sayso.core.overrides import (
     DEFAULT_DECISION,
@@ -25,6 +26,8 @@ from sayso.engine.overrides import Version
 from sayso.engine.runtime import Runtime
 from sayso.project import data_files, rule_texts
 from sayso.project.overlay import BadOverride, Overlay
+from sayso.tools.source import ToolSource
+from sayso.tools.tool import AnyTool
 
 Origin = Literal["deployed", "added", "edited", "deleted"]
 
@@ -67,10 +70,9 @@ class Editor:
     def deployed(self) -> dict[str, str]:
         """The text at each path of the deployed files."""
         agent = self.deployed_agent
-        skills = agent.shelf.skills if agent.shelf else {}
         return (
             rule_texts.texts_of(self.deployed_rules)
-            | {f"{SKILLS}/{key}": skill.text for key, skill in skills.items()}
+            | {f"{SKILLS}/{key}": skill.text for key, skill in agent.skills_by_id.items()}
             | {path: file.text for path, file in agent.data_files.items()}
         )
 
@@ -96,6 +98,16 @@ class Editor:
         """Whether a deployment has changed what the override stands in for. The override still holds."""
         override = self.overrides.by_path.get(path)
         return override is not None and override.made_on != digest(self.deployed.get(path))
+
+    def declared(self, path: str, text: str) -> AnyTool | ToolSource | Channel:
+        """What a data file that is written here makes, if it is sound and its name is free."""
+        try:
+            made = data_files.make(path, text, confined=True)
+        except DefinitionError as error:
+            raise InvalidInput(str(error)) from None
+        if data_files.has_in_code(self._in_code, made):
+            raise InvalidInput(f"name: {path.partition('/')[2]} is taken by something in the agent's code")
+        return made
 
     def save(self, seen: int, summary: str, texts: Mapping[str, str | None]) -> None:
         """Set the text at each path, or delete it. `seen` is the version that the person was looking at."""
@@ -148,12 +160,7 @@ class Editor:
         if folder == SKILLS:
             _check_skill_id(name, under(SKILLS, self.deployed | new.texts))
         elif folder in data_files.FOLDERS:
-            try:
-                made = data_files.make(path, text, confined=True)
-            except DefinitionError as error:
-                raise InvalidInput(str(error)) from None
-            if data_files.has_in_code(self._in_code, made):
-                raise InvalidInput(f"name: {name} is taken by something in the agent's code")
+            self.declared(path, text)
         elif folder not in (RULES, RULE_ORDER, DEFAULT_DECISION):
             raise InvalidInput(f"{path} is nothing that can be overridden")
 

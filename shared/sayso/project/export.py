@@ -17,8 +17,7 @@ _OF_THE_RULE_FILE = (RULES, RULE_ORDER, DEFAULT_DECISION)
 
 class Export:
     def __init__(self, editor: Editor) -> None:
-        self._editor, shelf = editor, editor.deployed_agent.shelf
-        self._skills = shelf.skills if shelf else {}
+        self._editor, self._skills = editor, editor.deployed_agent.skills_by_id
         paths = sorted(editor.overrides.by_path)
         self._paths = [path for path in paths if editor.texts.get(path) != editor.deployed.get(path)]
 

@@ -1,20 +1,21 @@
 """The settings that an agent is known to read. What its own Python asks for cannot be known."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from sayso import channels
 from sayso.agent import Agent
 from sayso.core.channel import Channel
 from sayso.core.conversation import Model
+from sayso.core.frozen import frozen
 from sayso.tools.http.endpoint import Endpoint
 from sayso.tools.source import ToolSource
 
 Setting = Callable[[str], str | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Use:
     name: str
     reader: str

@@ -86,7 +86,7 @@ class Overlay:
             return agent
         from sayso.tools.skills.document import parse_skill
 
-        folders = {key: skill.folder for key, skill in agent.shelf.skills.items()} if agent.shelf else {}
+        folders = {key: skill.folder for key, skill in agent.skills_by_id.items()}
         edited = {
             key: None if text is None else parse_skill(key, text, f"skill {key!r}", folders.get(key))
             for key, text in texts.items()

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sayso.core.durations import to_seconds
 from sayso.core.errors import Conflict, DefinitionError, Forbidden, InvalidInput
+from sayso.core.frozen import frozen
 from sayso.engine import overrides, setting_changes
 from sayso.engine.firing import PAUSE_SETTING
 from sayso.engine.keys import Caller
@@ -27,7 +28,7 @@ _BARE_URL = re.compile(r"https?://(?:[\w.-]+|\[[0-9a-f:]+\])(?::\d+)?(?:/[\w.-]{
 """With no user, no query, and no part of the path long enough for a token."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Value:
     """The project's, or the agent's own."""
 
@@ -40,7 +41,7 @@ class Value:
     last_change: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     name: str
     uses: list[Use]

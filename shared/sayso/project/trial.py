@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal, cast
 
 from sayso.core.conditions import Call
-from sayso.core.errors import DefinitionError, Forbidden, InvalidInput, OutcomeUnknown, SaysoError
+from sayso.core.errors import Forbidden, InvalidInput, OutcomeUnknown, SaysoError
 from sayso.core.frozen import frozen
 from sayso.core.overrides import RULES
 from sayso.core.record import Json
@@ -19,7 +19,6 @@ from sayso.engine.polling import polls
 from sayso.engine.ports import ConditionFailed, own_name
 from sayso.engine.receipts import Receipt, Receipts, digest
 from sayso.engine.runtime import Runtime
-from sayso.project import data_files
 from sayso.project.editor import Editor
 from sayso.project.tool_inventory import listing
 from sayso.tools.context import ToolContext
@@ -73,12 +72,7 @@ class Trial:
         self._runtime, self._caller, self._editor = runtime, caller, editor
         self._path, self._text = path, text
         self._setting = partial(runtime.settings.get, agent=editor.name)
-        try:
-            self._made = cast(HttpTool | McpServer, data_files.make(path, text, confined=True))
-        except DefinitionError as error:
-            raise InvalidInput(str(error)) from None
-        if data_files.has_in_code(runtime.catalog.agent(editor.name), self._made):
-            raise InvalidInput(f"name: {self._made.name} is taken by something in the agent's code")
+        self._made = cast(HttpTool | McpServer, editor.declared(path, text))
         names = set(self._made.named_settings)
         if vault := runtime.settings.vault:  # Afresh, since they may have been set a moment ago.
             vault.read(names | {own_name(editor.name, name) for name in names})
@@ -120,7 +114,7 @@ class Trial:
 
     def _categories(self, tool: RemoteTool) -> list[str | None]:
         """Also those that it has as saved and as deployed, so that changing it in the form lifts no rule."""
-        agents = self._editor.agent, self._runtime.catalog.agent(self._editor.name)
+        agents = self._editor.agent, self._editor.deployed_agent
         namesakes = (agent.tools_by_name.get(tool.name, tool) for agent in agents)
         return list(dict.fromkeys(each.category for each in (tool, *namesakes)))
 

@@ -23,12 +23,17 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
 
 
-def report(monitor: Monitor, error: Exception) -> tuple[int, str, dict[str, str]]:
-    """The status, the JSON body and any further headers. A fault of ours is logged."""
-    status = status_of(error)
-    if status >= 500:
+def noted(monitor: Monitor, error: Exception) -> errors.SaysoError:
+    """A fault of ours is logged, and only Sayso's own messages are fit to show."""
+    if status_of(error) >= 500:
         note_error(monitor, error)
-    if not isinstance(error, errors.SaysoError):
-        error = errors.SaysoError("an unexpected error; the function's log says where")
-    body = json.dumps({"error": {"code": error.code, "message": str(error)}})
+    if isinstance(error, errors.SaysoError):
+        return error
+    return errors.SaysoError("an unexpected error; the function's log says where")
+
+
+def report(monitor: Monitor, error: Exception) -> tuple[int, str, dict[str, str]]:
+    """The status, the JSON body and any further headers."""
+    status, shown = status_of(error), noted(monitor, error)
+    body = json.dumps({"error": {"code": shown.code, "message": str(shown)}})
     return status, body, dict(_EXTRA_HEADERS.get(status, {}))

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader
 
 from sayso.channels import wording
 from sayso.core import limits
@@ -15,12 +15,7 @@ from sayso.web.statuses import status_of
 
 TEMPLATES = Environment(
     loader=FileSystemLoader([Path(__file__).with_name("templates"), pages.FOLDER]),
-    autoescape=True,
-    finalize=spelling.nothing_hidden,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
+    **pages.OPTIONS,
 )
 
 

@@ -1,8 +1,9 @@
 """What the console answers with, and the headers that keep it private."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from urllib.parse import quote
 
+from sayso.core.frozen import frozen
 from sayso.core.record import Json
 from sayso.core.values import clipped
 
@@ -24,7 +25,7 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     status: int
     body: str = ""

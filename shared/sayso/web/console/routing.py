@@ -6,9 +6,9 @@ a stage, a domain or a proxy adds. A form posts to its own page, and says in `do
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from sayso.core.frozen import frozen
 from sayso.engine.keys import Caller, Role
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Need = Role | Literal["operator"]
 ANY_ROLE: tuple[Need, ...] = ("run", "approve", "admin")
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     handler: Handler
     any_of: tuple[Need, ...]

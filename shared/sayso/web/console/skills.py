@@ -2,7 +2,6 @@
 
 from itertools import groupby
 
-from sayso.agent import Agent
 from sayso.core.errors import Conflict, DefinitionError, InvalidInput, NotFound
 from sayso.core.overrides import SKILLS, under
 from sayso.tools.skills.document import Skill, parse_skill
@@ -19,7 +18,7 @@ _BLANK = "---\ndescription: \n---\n"
 @page("skills", "operator")
 def skills(visit: Visit) -> Reply:
     editor, agent = visit.editor, visit.editor.agent
-    in_order = sorted(_skills_of(agent).values(), key=_group)
+    in_order = sorted(agent.skills_by_id.values(), key=_group)
     return render(
         visit,
         "skills/list",
@@ -48,13 +47,13 @@ def show_preview(visit: Visit) -> Reply:
     skill_id, agent = _id(visit) or "new-skill", visit.editor.agent
     if len(arguments := visit.form.get("arguments", "")) > ARGUMENT_CHARACTERS:
         raise InvalidInput(f"arguments: a model may give at most {ARGUMENT_CHARACTERS:,} characters")
-    deployed = _skills_of(visit.runtime.catalog.agent(visit.agent)).get(skill_id)
+    deployed = visit.editor.deployed_agent.skills_by_id.get(skill_id)
     try:
         text = visit.form.get("text", "")
         draft = parse_skill(skill_id, text, f"skill {skill_id!r}", deployed.folder if deployed else None)
     except DefinitionError as error:
         raise InvalidInput(str(error)) from None
-    return _show(visit, preview(draft, arguments, _skills_of(agent), agent.skill_index_tokens))
+    return _show(visit, preview(draft, arguments, agent.skills_by_id, agent.skill_index_tokens))
 
 
 @action("skill", "save", "operator")
@@ -85,10 +84,6 @@ def _show(visit: Visit, shown: SkillPreview | None) -> Reply:
 
 def _id(visit: Visit) -> str:
     return visit.query.get("id", visit.form.get("id", "").strip())
-
-
-def _skills_of(agent: Agent) -> dict[str, Skill]:
-    return agent.shelf.skills if agent.shelf else {}
 
 
 def _group(skill: Skill) -> str:

@@ -1,23 +1,21 @@
 """One request to the console, by somebody who has signed in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
-from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
 from sayso.core.errors import EditConflict, InvalidInput, NotFound, SaysoError
+from sayso.core.frozen import frozen
 from sayso.engine.keys import Caller
 from sayso.engine.runtime import Runtime
 from sayso.engine.sign_ins import SignIn
+from sayso.project.editor import Editor
 from sayso.web.console.routing import ROUTES
 from sayso.web.decide.form import Form
 
-if TYPE_CHECKING:
-    from sayso.project.editor import Editor
 
-
-@dataclass(frozen=True)
+@frozen
 class Visit:
     runtime: Runtime
     sign_in: SignIn
@@ -54,9 +52,7 @@ class Visit:
         return self.chosen_agent
 
     @cached_property
-    def editor(self) -> "Editor":
-        from sayso.project.editor import Editor
-
+    def editor(self) -> Editor:
         return Editor(self.runtime, self.caller, self.agent)
 
     @property

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from aws_lambda_powertools.event_handler import Response
 from jinja2 import Environment, StrictUndefined
@@ -118,17 +118,18 @@ def why_not(error: SaysoError) -> str:
     )
 
 
+OPTIONS: dict[str, Any] = {
+    "autoescape": True,
+    "finalize": spelling.nothing_hidden,
+    "undefined": StrictUndefined,
+    "trim_blocks": True,
+    "lstrip_blocks": True,
+    "auto_reload": False,
+}
+"""The console's too, since it shows the same forms."""
 _LOADER = PrecompiledLoader(FOLDER, configured_in=Path(__file__))
-_TEMPLATES = Environment(
-    loader=_LOADER,
-    autoescape=True,
-    finalize=spelling.nothing_hidden,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-    optimized=False,  # It would cost more at compile time than it could save.
-)
+# Optimising would cost more at compile time than it could save.
+_TEMPLATES = Environment(loader=_LOADER, optimized=False, **OPTIONS)
 _TEMPLATES.globals.update(style=Markup(_STYLE), wording=wording, approvers=approvers)
 # The console shows the same forms, several to a page, with an address and hidden fields of its own.
 _TEMPLATES.globals.update(action="", carried="", id_suffix="")

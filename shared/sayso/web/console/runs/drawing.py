@@ -3,9 +3,9 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
+from sayso.core.frozen import frozen
 from sayso.engine.timeline import Step
 
 _THINNEST = 0.6
@@ -14,7 +14,7 @@ _ONE_PAUSE, _ALL_PAUSES = 0.25, 0.8
 _BANDS = {"Under 1 min": 60, "1 to 10 min": 600, "10 min to 1 h": 3600, "1 to 24 h": 86400}
 
 
-@dataclass(frozen=True)
+@frozen
 class Bar:
     left: float
     width: float
