@@ -1,4 +1,4 @@
-"""The console's Environment, Tools and Skills through the real handlers, on Secrets Manager."""
+"""The console through the real handlers, on the AWS adapters."""
 
 import json
 import threading
@@ -89,4 +89,35 @@ def test_a_tool_and_a_skill_are_built_and_a_worker_uses_both_within_the_rights(s
     results = [each["data"]["content"] for each in events if each["type"] == "tool.finished"]
     assert ["Be kind to Bo." in results[0], results[1]] == [True, "OK"]
     assert [each.headers["authorization"] for each in bank.requests] == ["Bearer tool-key"] * 2
+    assert stack.beyond_their_rights() == set()
+
+
+def test_chat_bulk_decisions_grants_and_schedules_stay_within_the_rights(stack, operator, bank):
+    def paying(*amounts):
+        return json.dumps([["pay", {"amount": each}] for each in amounts])
+
+    def waiting():
+        stack.work()
+        return stack.http("GET", "/agents/teller/pending")["pending"]
+
+    chat = operator.submit("chat?agent=teller", "send", message=paying(1, 2, 3))
+    first, second, _ = waiting()
+    ticks = {f"tick.{each['id']}": "on" for each in (first, second)}
+    operator.force("inbox", "decide-ticked", decision="approve", **ticks).raise_for_status()
+    [third] = waiting()
+    assert (len(bank.requests), third["args"]) == (2, {"amount": 3})
+    operator.submit(str(chat.url), "stop").raise_for_status()
+    assert waiting() == []
+
+    at_night = {"kind": "cron", "cron": "0 3 * * *", "if_no_channel": "wait"}
+    task = operator.submit("new-task?agent=teller", "create", message=paying(4), **at_night)
+    operator.submit(task, "run").raise_for_status()
+    [request] = waiting()
+    operator.submit(f"request?id={request['id']}", "decide", decision="approve", remember="always")
+    assert (waiting(), len(bank.requests)) == ([], 3)
+    assert "Done." in words(operator.get(task.url))
+    for do in ("pause", "resume", "cancel"):
+        operator.submit(str(task.url), do).raise_for_status()
+    assert stack.http("GET", f"/schedules/{task.url.params['id']}")["status"] == "cancelled"
+    assert "The grant for pay is revoked." in words(operator.submit("grants?agent=teller", "revoke"))
     assert stack.beyond_their_rights() == set()
