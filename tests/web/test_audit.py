@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from sayso.core import limits
+from sayso.core.instant import time_of
 from sayso.engine import audit
 from sayso.engine.ports import Delete
-from sayso.engine.views import time_of
 from sayso.testing import call
 from tests.stored_data.test_recordings import harness, recording  # noqa: F401
 from tests.support.bank import ALLOW, Crash, asking

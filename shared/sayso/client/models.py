@@ -1,12 +1,12 @@
 """Replies as models. Most are the server's own; these are the ones whose modules need its web framework."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from sayso.core.errors import UnknownFormat
+from sayso.core.instant import Instant
 from sayso.core.record import Json, Record
 from sayso.engine import deliveries
 
@@ -17,7 +17,7 @@ class Event(Record):
     id: str | None
     """The cursor after it. A delta has none."""
     type: str
-    at: datetime
+    at: Instant
     agent: str
     session_id: str
     run_id: str
@@ -40,9 +40,9 @@ class KeyInfo(Record):
     name: str
     tenant: str
     roles: list[str]
-    created_at: datetime
+    created_at: Instant
     created_by: str
-    revoked_at: datetime | None
+    revoked_at: Instant | None
 
 
 class CreatedKey(KeyInfo):
@@ -54,7 +54,7 @@ class CreatedKey(KeyInfo):
 
 class ReadToken(Record):
     token: str
-    expires_at: datetime
+    expires_at: Instant
 
 
 class Attempt(deliveries.Attempt):

@@ -1,11 +1,11 @@
 """Reading deliveries, retrying one, and checking a click against them."""
 
 import re
-from datetime import datetime
 from typing import get_args
 
 from sayso.core.channel import NoticeType
 from sayso.core.errors import Conflict, NotFound
+from sayso.core.instant import Instant, time_of
 from sayso.core.record import Record
 from sayso.engine import due, notices
 from sayso.engine.keys import Caller
@@ -13,13 +13,12 @@ from sayso.engine.notices import DeliveryStatus, StoredDelivery, StoredNotice
 from sayso.engine.paging import page_of
 from sayso.engine.ports import ConditionFailed, Item, Put
 from sayso.engine.records import StoredRequest
-from sayso.engine.request_views import time_of
 from sayso.engine.requests import find_request, load_request
 from sayso.engine.runtime import Runtime
 
 
 class Attempt(Record):
-    at: datetime
+    at: Instant
     type: NoticeType
     error: str | None
 
@@ -37,8 +36,8 @@ class Delivery(Record):
     """The latest thing that it was to tell."""
     status: DeliveryStatus
     attempts: list[Attempt]
-    created_at: datetime
-    next_attempt_at: datetime | None
+    created_at: Instant
+    next_attempt_at: Instant | None
 
 
 def list_deliveries(

@@ -1,12 +1,12 @@
 """The events of a session as callers see them. Their JSON Schema is made from these."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from sayso.core.conversation import Usage
 from sayso.core.events import Outcome
+from sayso.core.instant import Instant
 from sayso.core.record import Json, Record
 from sayso.core.request import Request
 from sayso.engine.views import ProposedCall
@@ -17,7 +17,7 @@ Chain = Annotated[tuple[str, ...], Field(description="The sub-agents that it cam
 class Envelope(Record):
     id: str | None
     type: str
-    at: datetime
+    at: Instant
     agent: str
     session_id: str
     run_id: str

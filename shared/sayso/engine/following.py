@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from sayso.core import limits
 from sayso.core.frozen import frozen
+from sayso.core.instant import time_of
 from sayso.core.record import Json
 from sayso.engine import cursors, customer_view, deltas
 from sayso.engine.event_types import Envelope, MessageDelta, Piece
 from sayso.engine.log_window import Place
 from sayso.engine.narration import Narrator
-from sayso.engine.request_views import time_of
 from sayso.engine.session import Session
 
 PAGE_EVENTS = 1000

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Literal
 
 from sayso.core.errors import NotFound
 from sayso.core.grant import Grant, GrantScope
+from sayso.core.instant import Instant, time_of
 from sayso.core.record import Json, Record
 from sayso.core.transitions import NEVER
 from sayso.engine.keys import Caller, revoked_givers
 from sayso.engine.paging import page_of, within_size
 from sayso.engine.ports import ConditionFailed, Item, Key, Put
 from sayso.engine.records import SessionRef
-from sayso.engine.request_views import time_of
 from sayso.engine.runtime import Runtime
 from sayso.engine.store import Store, position
 
@@ -64,9 +63,9 @@ class GrantView(Record):
     args: Json | None
     uses: int | None
     used: int
-    created_at: datetime
-    expires_at: datetime | None
-    revoked_at: datetime | None
+    created_at: Instant
+    expires_at: Instant | None
+    revoked_at: Instant | None
     revoked_by: str | None
 
     @property

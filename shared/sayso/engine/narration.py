@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.core import events as e
+from sayso.core.instant import time_of
 from sayso.engine import cursors
 from sayso.engine import event_types as public
 from sayso.engine.log_window import Entry, LogWindow, Place
 from sayso.engine.records import StoredRequest
 from sayso.engine.session import Session
-from sayso.engine.views import ProposedCall, request_view, time_of
+from sayso.engine.views import ProposedCall, request_view
 
 _OfCall = e.ToolJudged | e.ToolStarted | e.ChildStarted | e.ToolFinished
 _OfRequest = e.RequestOpened | e.RequestProgress | e.RequestSettled

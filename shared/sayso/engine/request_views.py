@@ -1,15 +1,11 @@
 """Requests as callers see them."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from sayso.core import events as e
+from sayso.core.instant import time_of
 from sayso.core.request import Request, Vote
 from sayso.engine.records import StoredRequest
-
-
-def time_of(at: float) -> datetime:
-    return datetime.fromtimestamp(round(at, 3), UTC)
 
 
 def request_view(stored: StoredRequest, now: float = 0) -> Request:

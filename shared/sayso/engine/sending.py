@@ -5,12 +5,13 @@ from functools import partial
 
 from sayso.core.channel import Channel, Notice, Receipt
 from sayso.core.errors import DeliveryError, SaysoError
+from sayso.core.instant import time_of
 from sayso.engine import links
 from sayso.engine.errands import Errand
 from sayso.engine.notices import StoredDelivery, StoredNotice
 from sayso.engine.overrides import in_force
 from sayso.engine.redaction import Redactor
-from sayso.engine.request_views import request_view, time_of
+from sayso.engine.request_views import request_view
 from sayso.engine.runtime import Runtime
 
 

@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import Literal
 
 from sayso.core import limits
+from sayso.core.instant import Instant, time_of
 from sayso.core.record import Json, Record
 from sayso.core.schedule import When
 from sayso.core.task import IfNoChannel, Overlap
 from sayso.engine.keys import Caller
 from sayso.engine.paging import page_of, within_size
 from sayso.engine.records import SessionRef
-from sayso.engine.request_views import time_of
 from sayso.engine.runtime import Runtime
 from sayso.engine.session import Session
 from sayso.engine.task_records import StoredTask, TaskSource, TaskState, Turn, task_list
@@ -20,13 +20,13 @@ Activity = Literal["running", "awaiting_approval"]
 
 
 class TaskRun(Record):
-    at: datetime
+    at: Instant
     slot: datetime | None
-    """None for a run that somebody asked for."""
+    """A whole second. None for a run that somebody asked for."""
     status: Literal[Activity, "completed", "failed", "cancelled", "skipped"]
     session_id: str | None
     run_id: str | None
-    ended_at: datetime | None
+    ended_at: Instant | None
     stop_reason: str | None
     text: str | None
     error: str | None
@@ -57,7 +57,7 @@ class Task(Record):
     shadow: bool
     source: TaskSource
     created_by: str
-    created_at: datetime
+    created_at: Instant
 
 
 def task_view(runtime: Runtime, task: StoredTask) -> Task:

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Literal
 
 from sayso.core import events as e
 from sayso.core import limits
 from sayso.core.grant import GrantUse
+from sayso.core.instant import Instant, time_of
 from sayso.core.preview import Preview
 from sayso.core.record import Json, Record
 from sayso.core.request import Request
 from sayso.core.transcript import CallRecord, Transcript
 from sayso.engine.paging import response_bytes
 from sayso.engine.records import SessionRef, StoredRequest
-from sayso.engine.request_views import request_view, time_of
+from sayso.engine.request_views import request_view
 
 CallStatus = Literal["waiting", "running", e.Outcome]
 
@@ -26,7 +26,7 @@ class AuditedRequest(Request):
 
 class AuditEntry(Record):
     call_id: str
-    at: datetime
+    at: Instant
     """When the model proposed it."""
     tenant: str
     agent: str
@@ -49,10 +49,10 @@ class AuditEntry(Record):
     grant: GrantUse | None
     requests: list[AuditedRequest]
     approved_by: list[str]
-    attempts: list[datetime]
+    attempts: list[Instant]
     status: CallStatus
     result: str | None
-    finished_at: datetime | None
+    finished_at: Instant | None
     late_results: list[str]
     truncated: bool = False
     """It would not fit a response, so its arguments and results are left out."""

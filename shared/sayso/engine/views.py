@@ -7,10 +7,11 @@ from pydantic import Field
 
 from sayso.core import events as e
 from sayso.core.conversation import Usage
+from sayso.core.instant import time_of
 from sayso.core.record import Json, Record
 from sayso.core.request import Request
 from sayso.core.transcript import CallRecord, Transcript
-from sayso.engine.request_views import request_view, time_of
+from sayso.engine.request_views import request_view
 from sayso.engine.shadow import ShadowCall
 
 __all__ = ["Message", "ProposedCall", "Run", "Session", "messages", "request_view", "time_of"]

@@ -1,6 +1,5 @@
 """Following a session. What needs the event types is imported late, to keep it out of other cold starts."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from aws_lambda_powertools.event_handler import Response
@@ -11,9 +10,9 @@ from pydantic import BaseModel, Field, StrictFloat
 from sayso.core import limits
 from sayso.core.durations import to_seconds
 from sayso.core.errors import InvalidInput
+from sayso.core.instant import Instant, time_of
 from sayso.core.record import Json
 from sayso.engine import read_tokens, sessions
-from sayso.engine.request_views import time_of
 from sayso.web.app import admit
 from sayso.web.shapes import Body
 
@@ -34,7 +33,7 @@ class NewReadToken(Body):
 
 class CreatedReadToken(BaseModel):
     token: str
-    expires_at: datetime
+    expires_at: Instant
 
 
 @router.get("/agents/<agent>/sessions/<session_id>/events", summary="Replay and follow a session's events")

@@ -1,6 +1,5 @@
 """API keys."""
 
-from datetime import datetime
 from typing import Annotated
 
 from aws_lambda_powertools.event_handler import Response
@@ -8,6 +7,7 @@ from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import BaseModel, Field
 
 from sayso.core import limits
+from sayso.core.instant import Instant
 from sayso.engine import keys
 from sayso.web.app import admit
 from sayso.web.shapes import Body, Cursor, IdempotencyKey, Limit
@@ -25,9 +25,9 @@ class KeyInfo(BaseModel):
     name: str
     tenant: str
     roles: list[keys.Role]
-    created_at: datetime
+    created_at: Instant
     created_by: str
-    revoked_at: datetime | None
+    revoked_at: Instant | None
 
 
 class CreatedKey(KeyInfo):

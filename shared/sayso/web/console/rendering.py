@@ -1,12 +1,13 @@
 """The templates. Whatever they print is escaped, and has its invisible characters spelt out."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
 from sayso.channels import wording
 from sayso.core import limits
+from sayso.core.instant import time_of
 from sayso.web.console import assets
 from sayso.web.console.replies import Reply
 from sayso.web.console.visit import Visit
@@ -31,7 +32,7 @@ def render_bare(status: int, template: str, /, **values: object) -> Reply:
 
 
 def _as_time(at: datetime | float) -> datetime:
-    return at if isinstance(at, datetime) else datetime.fromtimestamp(at, UTC)
+    return at if isinstance(at, datetime) else time_of(at)
 
 
 def _span(length: timedelta | float) -> str:

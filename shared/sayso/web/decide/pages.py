@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from sayso.channels import wording
 from sayso.core.errors import AlreadySettled, InvalidInput, SaysoError
-from sayso.engine.request_views import time_of
+from sayso.core.instant import time_of
 from sayso.web.decide import approvers, fields, spelling
 from sayso.web.decide.batch import Batch, is_whole
 from sayso.web.decide.form import Faults, Form, under

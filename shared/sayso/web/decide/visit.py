@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 from sayso.core.errors import Forbidden, ForgedLink, InvalidInput
 from sayso.core.frozen import frozen
 from sayso.core.grant import Remember
+from sayso.core.instant import time_of
 from sayso.core.request import Request
 from sayso.engine.ballots import Decision, ballot_for
 from sayso.engine.links import Link
 from sayso.engine.records import StoredRequest
-from sayso.engine.request_views import request_view, time_of
+from sayso.engine.request_views import request_view
 from sayso.engine.requests import load_request
 from sayso.engine.runtime import Runtime
 from sayso.web.decide import spelling
