@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from sayso import Ability, Agent, HttpTool, McpServer
-from sayso.project import trial
+from sayso.project import tool_inventory, trial
 from sayso.project.data_files import with_files_beside
 from sayso.testing import ScriptedModel, call
 from tests.console.browsing import HOSTILE, SHOWN, assert_only_text_got_in, press
@@ -60,9 +60,16 @@ def api():
 
 
 @pytest.fixture(scope="module")
-def shop():
+def running_shop():
     with mcp_server.stopping() as serve:
         yield serve(mcp_server.shop())
+
+
+@pytest.fixture
+def shop(running_shop):
+    running_shop.done.clear()
+    running_shop.intercept = lambda *_: None
+    return running_shop
 
 
 @pytest.fixture
@@ -79,6 +86,11 @@ def entries(response):
 
 def entry(response, name, number=0):
     return [each for each in entries(response) if each.startswith(f"{name} ")][number]
+
+
+def about_to_refund(site, shop):
+    listed = site.root.submit("mcp-server", "list", name="shop", url=shop.url)
+    return site.root.submit(listed, "try", tool="shop_refund", arguments='{"order_id": "A-1", "amount": 5}')
 
 
 def history(site):
@@ -293,6 +305,46 @@ def test_a_server_is_tried_connected_listed_apart_and_removed(site, shop):
     assert shop.requests == []
     assert "MCP server shop · external Asks" in entry(site.root.get("mcp-tools?server=shop"), "shop_refund")
     assert "MCP server shop added" not in words(site.root.submit("mcp-server?name=shop", "delete"))
+
+
+def test_a_second_click_gets_the_firsts_result_though_the_server_is_down_or_a_rule_now_denies(site, shop):
+    shown = about_to_refund(site, shop)
+    site.root.submit(shown, "send")
+    site.editor.save(0, "Added", {"mcp-servers/shop": json.dumps({"url": shop.url})})
+    site.editor.save(1, "Denied", {"rules/none": "{tool: shop_refund, decision: deny}"})
+    denied = site.root.submit(shown, "send")
+    shop.answer("tools/list", status=503, body=b"")
+    down = site.root.submit(shown, "send")
+    changed = site.root.submit(shown, "send", arguments='{"order_id": "A-1", "amount": 500}')
+
+    for again in (down, denied):
+        assert re.search("It worked .*Refunded 5 USD", words(again))
+        assert (again.status_code, 'role="alert"' in again.text) == (200, False)
+    assert ("is unavailable" in words(changed), "It worked" in words(changed)) == (True, False)
+    assert shop.done == [("A-1", 5, "USD")]
+
+
+def test_once_a_click_was_told_that_the_server_is_unavailable_an_earlier_one_sends_nothing(
+    site, shop, monkeypatch
+):
+    shown, seen = about_to_refund(site, shop), []
+
+    def listing(*args):
+        """The second click comes, and fails, when the first has just had the server's list."""
+        tools = tool_inventory.listing(*args)
+        shop.answer("tools/list", status=503, body=b"")
+        seen.append(site.root.submit(shown, "send"))
+        return tools
+
+    with monkeypatch.context() as patch:
+        patch.setattr(site, "_lock", nullcontext())
+        patch.setattr(trial, "listing", listing)
+        first = site.root.submit(shown, "send")
+
+    assert ("is unavailable" in words(seen[0]), shop.done) == (True, [])
+    assert re.search("It failed .*It was not sent.* is unavailable", words(first))
+    shop.intercept = lambda *_: None
+    assert "Refunded 5 USD." in words(site.root.submit(site.root.submit(first, "try"), "send"))
 
 
 def test_a_server_that_is_down_is_said_to_be(serve, bank, api):

@@ -73,15 +73,10 @@ class Trial:
         self._path, self._text = path, text
         self._setting = partial(runtime.settings.get, agent=editor.name)
         self._made = cast(HttpTool | McpServer, editor.declared(path, text))
-        names = set(self._made.named_settings)
-        if vault := runtime.settings.vault:  # Afresh, since they may have been set a moment ago.
-            vault.read(names | {own_name(editor.name, name) for name in names})
-        for name in self._made.named_settings:
-            if not self._setting(name):
-                raise InvalidInput(f"the setting {name} has no value yet; give it one under Environment")
 
     def tools(self) -> Sequence[RemoteTool]:
         """The one, or those that the server lists now."""
+        self._require_settings()
         if not isinstance(self._made, ToolSource):
             return [self._made]
         self._note(f"Listed the tools of {self._path}, at {self._where}")
@@ -93,24 +88,60 @@ class Trial:
         judgement = max(judgements, key=lambda each: each.decision == "ask")
         return Plan(tool, normal, judgement, digest(self._path, self._text, tool.name, normal))
 
+    def fingerprint(self, tool_name: str, typed_args: str) -> str:
+        """Of a call as it was typed. Unlike a plan's digest, it can be had while the server is down."""
+        return digest(self._path, self._text, tool_name, typed_args)
+
     def send(self, plan: Plan, once: str) -> Outcome:
         """One that needs consent is sent once for each `once`, and a repeat waits for the same outcome."""
-        key = digest(self._caller.identity, once, plan.digest)[:32]
+        key = self._key(plan.digest, once)
         if not plan.needs_consent:
             return self._call(plan, key)
-        scope = f"{self._caller.tenant}/{self._editor.name}/-trials"
-        claims, outcomes = (Receipts(self._runtime, scope, f"{key}/{part}") for part in ("claim", "outcome"))
-        write, unknown = self._runtime.store.table.write, Outcome(digest=key, status="unknown", text=_NO_WORD)
-        try:
-            write(claims.writes(Receipt(digest=key)), self._runtime.new_id())
-        except ConditionFailed:
-            looks = (outcomes.earlier(unknown) for _ in polls(self._runtime.host, CALL_SECONDS, lambda: True))
-            return next(filter(None, looks), unknown)
+        if earlier := self._claim(key):
+            return earlier
         outcome = self._call(plan, key)
         # The call has been made, and this person must hear of it.
         with suppress(SaysoError, ConditionFailed):
-            write(outcomes.writes(outcome), self._runtime.new_id())
+            self._runtime.store.table.write(
+                self._receipts(key, "outcome").writes(outcome), self._runtime.new_id()
+            )
         return outcome
+
+    def give_up(self, plan_digest: str, once: str, why: SaysoError) -> Outcome | None:
+        """For a plan that cannot be made again: its outcome, if another click got there first.
+
+        If none did, none will send it, not even one that is under way.
+        """
+        key = self._key(plan_digest, once)
+        text = f"It was not sent. Try it afresh, since another click ended with this: {why}"
+        return self._claim(key, Outcome(digest=key, status="failed", text=text))
+
+    def _require_settings(self) -> None:
+        names = set(self._made.named_settings)
+        if vault := self._runtime.settings.vault:  # Afresh, since they may have been set a moment ago.
+            vault.read(names | {own_name(self._editor.name, name) for name in names})
+        for name in self._made.named_settings:
+            if not self._setting(name):
+                raise InvalidInput(f"the setting {name} has no value yet; give it one under Environment")
+
+    def _key(self, plan_digest: str, once: str) -> str:
+        return digest(self._caller.identity, once, plan_digest)[:32]
+
+    def _claim(self, key: str, outcome: Outcome | None = None) -> Outcome | None:
+        """None for the first to claim it. Any other waits for the first's outcome."""
+        outcomes = self._receipts(key, "outcome")
+        writes = self._receipts(key, "claim").writes(Receipt(digest=key))
+        writes += outcomes.writes(outcome) if outcome else []
+        try:
+            self._runtime.store.table.write(writes, self._runtime.new_id())
+        except ConditionFailed:
+            unknown = Outcome(digest=key, status="unknown", text=_NO_WORD)
+            looks = (outcomes.earlier(unknown) for _ in polls(self._runtime.host, CALL_SECONDS, lambda: True))
+            return next(filter(None, looks), unknown)
+        return None
+
+    def _receipts(self, key: str, part: str) -> Receipts:
+        return Receipts(self._runtime, f"{self._caller.tenant}/{self._editor.name}/-trials", f"{key}/{part}")
 
     def _categories(self, tool: RemoteTool) -> list[str | None]:
         """Also those that it has as saved and as deployed, so that changing it in the form lifts no rule."""

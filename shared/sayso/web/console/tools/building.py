@@ -21,6 +21,7 @@ from sayso.web.statuses import status_of
 class Attempt:
     """How far a try got."""
 
+    fingerprint: str = ""
     tools: Sequence[RemoteTool] | None = None
     plan: Plan | None = None
     outcome: Outcome | None = None
@@ -80,16 +81,31 @@ def attempt(shape: Shape, visit: Visit) -> Reply:
 def _go(shape: Shape, visit: Visit, got: Attempt) -> None:
     form, (name, text) = visit.form, _draft(shape, visit)
     trial = Trial(visit.runtime, visit.caller, visit.editor, f"{shape.folder}/{name}", text)
-    got.tools = trial.tools()
     if form["do"] == "list":
+        got.tools = trial.tools()
         return
-    wanted = name if shape is HTTP_TOOL else form.get("tool")
-    if not (tool := next((each for each in got.tools if each.name == wanted), None)):
-        raise InvalidInput("choose one of the tools that the server lists")
-    got.plan = plan = trial.plan(tool, parse_json(form.get("arguments", "").strip() or "{}", "arguments"))
+    wanted = name if shape is HTTP_TOOL else form.get("tool", "")
+    typed = form.get("arguments", "").strip() or "{}"
+    got.fingerprint = trial.fingerprint(wanted, typed)
+    shown, once = form.get("shown", "") if form["do"] == "send" else "", form.get("once", "")
+    try:
+        got.tools = trial.tools()
+        got.plan = plan = trial.plan(_chosen(got.tools, wanted), parse_json(typed, "arguments"))
+    except (OutsideError, InvalidInput, Forbidden) as error:
+        if shown and form.get("fingerprint") == got.fingerprint:  # Another click may have sent it.
+            got.outcome = trial.give_up(shown, once, error)
+        if not got.outcome:
+            raise
+        return
     # If the form was changed after the request was shown, the new one is shown instead.
-    if not plan.needs_consent or (form["do"] == "send" and form.get("shown") == plan.digest):
-        got.outcome = trial.send(plan, form.get("once", ""))
+    if not plan.needs_consent or shown == plan.digest:
+        got.outcome = trial.send(plan, once)
+
+
+def _chosen(tools: Sequence[RemoteTool], name: str) -> RemoteTool:
+    if not (tool := next((each for each in tools if each.name == name), None)):
+        raise InvalidInput("choose one of the tools that the server lists")
+    return tool
 
 
 def _saved(shape: Shape, visit: Visit) -> str:
