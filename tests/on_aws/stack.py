@@ -60,6 +60,18 @@ class Stack(ContainedHandlers):
     def actions(self, function):
         return {use.action for caller, use in self._proxy.seen if caller == function}
 
+    def items(self, function, action):
+        """The kinds of item, by their keys' first parts, that it asked the table for in this way."""
+        uses = (
+            use
+            for caller, use in self._proxy.seen
+            if (caller, use.action) == (function, f"dynamodb:{action}")
+        )
+        return {partition.partition("/")[0] for use in uses for partition in use.partitions}
+
+    def forget_calls(self):
+        self._proxy.seen.clear()
+
     def beyond_their_rights(self):
         """By action and, for the table, by index and items. Only the deploy check judges other resources."""
         return {
