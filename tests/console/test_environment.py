@@ -6,8 +6,9 @@ import pytest
 
 from sayso import Ability, Agent, HttpTool, ToolContext, tool
 from sayso.channels import Slack
-from sayso.core.errors import DefinitionError, Unavailable
-from sayso.engine import overrides
+from sayso.core.errors import Conflict, DefinitionError, Unavailable
+from sayso.engine import overrides, setting_changes
+from sayso.engine.keys import Caller
 from sayso.hosting.settings import LayeredSettings
 from sayso.local.vault import FileVault
 from sayso.testing import ScriptedModel, call
@@ -209,6 +210,26 @@ def test_of_two_people_the_second_is_told_and_an_outage_shows_no_value(site, vau
     assert (failed.status_code, HUSH in failed.text) == (503, False)
     put(site, "BANK_KEY", page=refused)
     assert vault.get("BANK_KEY") == HUSH
+
+
+def test_a_slow_change_cannot_overwrite_one_made_while_it_was_being_written(site, vault, monkeypatch):
+    write, meanwhile = vault.put, []
+
+    def slowly(name, value):
+        monkeypatch.setattr(vault, "put", write)
+        how = {"seen": setting_changes.last_changes(runtime)[name], "change_id": "other", "agents": []}
+        with pytest.raises(Conflict) as refusal:
+            setting_changes.change(runtime, Caller("ana"), vault, name, "second", **how)
+        meanwhile.append(str(refusal.value))
+        write(name, value)
+
+    runtime = site.harness.runtime
+    monkeypatch.setattr(vault, "put", slowly)
+    put(site, "BANK_KEY", "first")
+    assert vault.get("BANK_KEY") == "first"
+    assert meanwhile[0].startswith("key:root is changing BANK_KEY, so yours was not saved")
+    put(site, "BANK_KEY", "second")
+    assert vault.get("BANK_KEY") == "second"
 
 
 def test_only_an_operator_sees_it_and_with_editing_off_nobody_changes_it(site, vault):

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from sayso.engine.notices import StoredDelivery
+from sayso.engine import channel_tests
+from sayso.engine.notices import TEST_TENANT, StoredDelivery
 from tests.simulation.policies import ESCALATED_TO, person_behind
 from tests.simulation.world import require
 
@@ -17,7 +18,8 @@ class Mail:
         self.told, self.deliveries = defaultdict(list), defaultdict(list)
         self._deployment = deployment
         for channel, notice, receipt in deployment.told:
-            require(notice.tenant == "acme", "7: a channel was told of another tenant")
+            is_a_test = (notice.tenant, notice.ending) == (TEST_TENANT, channel_tests.ENDING)
+            require(notice.tenant == "acme" or is_a_test, "7: a channel was told of another tenant")
             require(notice.recipient == (channel if ":" in channel else None), "7: a private message strayed")
             for request in notice.batch or [notice.request]:
                 self.told[request.id if request else notice.run_id].append(

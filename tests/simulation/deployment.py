@@ -54,6 +54,7 @@ class Deployment:
         self.release = world.random.choice(self.releases[:FIRST_RELEASES])
         self.table = services.Table(world)
         self.blobs = services.Blobs(world)
+        self.vault = services.Vault(world)
         self.queue = services.Queue(world, self._deliver)
         self.scheduler = services.Scheduler(world, self._deliver)
         self.store = RememberingStore(self.table, self.blobs)
@@ -125,7 +126,7 @@ class Deployment:
             retention_seconds=self.retention_seconds,
             default_channel=lambda identity: Private(to=identity),
             scheduler=self.scheduler if kind == "scheduled_task" else None,
-            editing="on" if "overrides" in self.features else None,
+            editing="on" if self.features & {"overrides", "console"} else None,
         )
 
         def finish(job):

@@ -8,7 +8,19 @@ from sayso.core import events, state, transitions
 from sayso.core.people import Panel
 from sayso.core.state import Control
 from sayso.core.transcript import Transcript
-from sayso.engine import audit, firing, judging, outside, purse, session, shadow, task_desk, task_records
+from sayso.engine import (
+    audit,
+    firing,
+    judging,
+    outside,
+    purse,
+    session,
+    setting_changes,
+    shadow,
+    sign_ins,
+    task_desk,
+    task_records,
+)
 from sayso.engine.ballots import Ballot
 from sayso.engine.committer import Committer
 from sayso.engine.errands import Errand
@@ -162,6 +174,14 @@ def without_watching_for_overrides(patch):
     patch.setattr(Watch, "is_outdated", lambda self: False)
 
 
+def without_waiting_for_a_settings_write(patch):
+    patch.setattr(setting_changes, "_BUSY_SECONDS", -60)
+
+
+def without_the_sign_ins_revision_check(patch):
+    patch.setattr(sign_ins, "Put", SimpleNamespace(replacing=lambda earlier, item: Put(item)))
+
+
 class Catch(NamedTuple):
     complaint: str
     mix: str
@@ -195,6 +215,8 @@ SABOTAGES = {
     without_the_due_index_behind_scheduler: Catch("neither fired nor skipped|never settled", "tasks", 65),
     without_the_overrides_revision_check: Catch("had not seen", "overrides", 1),
     without_watching_for_overrides: Catch("override forbade", "overrides", 143),
+    without_waiting_for_a_settings_write: Catch("overwrote a later one", "console", 18),
+    without_the_sign_ins_revision_check: Catch("after its sign-out", "console", 4),
     without_telling_claimants_apart: Catch("two claimants", "outside", 0),
     without_judging_again_at_a_claim: Catch(
         "against the rules|without leave|past another rule", "outside", 15

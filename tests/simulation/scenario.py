@@ -6,12 +6,13 @@ from unittest import mock
 
 from sayso.core import limits
 from sayso.core.transitions import NEVER
-from sayso.engine import due, session, store
+from sayso.engine import due, session, sign_ins, store
 from sayso.engine.keys import Caller
-from tests.simulation import audits, followers, promises
+from tests.simulation import audits, browsers, followers, promises
 from tests.simulation.admins import Admins
 from tests.simulation.approvers import Approvers
 from tests.simulation.deployment import Deployment
+from tests.simulation.operators import Operators
 from tests.simulation.outsiders import SHORT_WAIT_SECONDS, Outsiders
 from tests.simulation.people import TENANTS, People
 from tests.simulation.planners import LATENESS_SECONDS, Planners
@@ -71,6 +72,7 @@ MIXES = {
     "outside": 2,
     "outside grants": 1,
     "overrides": 1,
+    "console": 1,
 }
 """The features that a seed may have, and the weight of each mix. With few at a time, a seed stays cheap."""
 
@@ -85,6 +87,7 @@ def simulate(seed, trace=False, mix=None):
             mock.patch.object(session, "SNAPSHOT_COMMITS", choose([3, 50])),
             mock.patch.object(store, "INLINE_BYTES", choose([400, 32_000, 32_000])),
             mock.patch.object(limits, "OUTSIDE_SECONDS", choose([SHORT_WAIT_SECONDS, 86_400])),
+            mock.patch.multiple(sign_ins, **browsers.SHORT_LIVES),
         ):
             [drawn] = world.random.choices(list(MIXES), list(MIXES.values()))
             features = frozenset((drawn if mix is None else mix).split())
@@ -93,9 +96,8 @@ def simulate(seed, trace=False, mix=None):
             )
             approvers = Approvers(People(deployment), 0.8 if "grants" in features else 0.1)
             planners, outsiders = Planners(deployment), Outsiders(deployment)
-            admins = Admins(deployment)
-            for _ in range(2 if "overrides" in features else 0):
-                world.actor(admins.work)
+            admins, operators = Admins(deployment), Operators(deployment)
+            _at_the_console(world, deployment, admins, operators)
             _storm(world, deployment, approvers, planners, outsiders)
             calm_from, audited = world.now, []
             logs = _to_the_end(world, deployment, approvers, planners)
@@ -103,7 +105,9 @@ def simulate(seed, trace=False, mix=None):
                 world.actor(partial(audits.export, deployment, tenant, audited))
             world.run(world.now + 60)
         promises.check(logs, deployment, approvers, planners, outsiders, audited, calm_from)
-        admins.check(logs)
+        if "overrides" in features:
+            admins.check(logs)
+        operators.check()
         for entry in logs.entries:
             detail = getattr(entry.event, "outcome", None) or getattr(entry.event, "status", "")
             world.seen[f"{entry.event.type} {detail}".strip()] += 1
@@ -114,6 +118,20 @@ def _repertoires(features):
     if "grants" in features:
         return REPETITIVE
     return OUTSIDE if "outside" in features else BRISK if features else REPERTOIRES
+
+
+def _at_the_console(world, deployment, admins, operators):
+    work = {
+        "overrides": [admins.work] * 2,
+        "console": [
+            *[operators.change_the_setting] * 2,
+            operators.send_tests,
+            partial(browsers.browse, deployment),
+        ],
+    }
+    for feature in sorted(deployment.features & work.keys()):
+        for each in work[feature]:
+            world.actor(each)
 
 
 def _storm(world, deployment, approvers, planners, outsiders):

@@ -1,4 +1,4 @@
-"""The table, the blobs, the queue and Scheduler, with every fault that the real ones are allowed."""
+"""The table, blobs, vault, queue and Scheduler, with every fault that the real ones are allowed."""
 
 import re
 from collections import defaultdict
@@ -139,6 +139,22 @@ class Blobs:
     def delete_folder(self, folder):
         with over_the_network(self.world):
             self.present -= {name for name in self.present if name.startswith(f"{folder}/")}
+
+
+class Vault:
+    """It holds one setting."""
+
+    def __init__(self, world):
+        self.world = world
+        self.written = []
+
+    def read(self, names):
+        with over_the_network(self.world):
+            return dict(zip(names, self.written[-1:], strict=False))
+
+    def put(self, name, value):
+        with over_the_network(self.world):
+            self.written.append(value)
 
 
 class Queue:
