@@ -81,12 +81,12 @@ def aws(moto):
 def new_stack(aws):
     """Makes a stack with as much of Sayso's as the commands look at, and returns its name."""
 
-    def make(api_url="http://127.0.0.1:1", root_key="the-root-key"):
+    def make(api_url="http://127.0.0.1:1", root_key="the-root-key", **outputs):
         name = f"test-{uuid.uuid4().hex}"
         secret = {"Name": f"{name}/system/SAYSO_API_KEY", "SecretString": root_key}
         template = {
             "Resources": {"Queue": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": name}}},
-            "Outputs": {"ApiUrl": {"Value": api_url}},
+            "Outputs": {key: {"Value": value} for key, value in ({"ApiUrl": api_url} | outputs).items()},
         }
         aws("cloudformation").create_stack(StackName=name, TemplateBody=json.dumps(template))
         aws("secretsmanager").create_secret(**secret)

@@ -136,3 +136,4 @@ def test_an_approver_is_not_shown_the_override_that_no_longer_fits(serve, bank):
 
     said = words(ana.submit(shown, "decide", decision="approve", **{field: "2"}))
     assert ("cannot be loaded" in said, "globex" in said) == (True, False)
+    assert "for-globex" in words(site.root.get("tools"))

@@ -111,7 +111,8 @@ def test_a_deployment_that_breaks_an_override_stops_runs_until_it_is_undone(desk
 
     failed = desk.harness.send("Go")
     assert failed.status == "failed"
-    assert "undo it in the console: rule 'freeze':1: the agent has no tool 'pay'" in failed.error
+    assert failed.error == "an override no longer fits the agent; mend or undo it in the console"
+    assert "rule 'freeze':1: the agent has no tool 'pay'" in str(desk.editor.problem)
     desk.save({"rules/freeze": None})
     desk.save({"rules/quiet": None})
     assert outcomes(desk.harness.send("Go")) == ["ok"]

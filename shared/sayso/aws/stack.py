@@ -1,9 +1,12 @@
 """A deployed stack, as its operator sees it."""
 
+from sayso.aws.dynamodb import DynamoTable
+from sayso.aws.s3 import S3Blobs
 from sayso.aws.secrets import SecretsVault
 from sayso.aws.service import AwsError, Service
 from sayso.core.errors import NotFound
 from sayso.core.record import Json
+from sayso.engine.store import Store
 
 
 class Stack:
@@ -40,6 +43,11 @@ class Stack:
             f"the stack {self.name} has no root key; "
             f"run `sayso secrets set SAYSO_API_KEY --stack {self.name}`"
         )
+
+    def store(self) -> Store | None:
+        """None until the template has been deployed."""
+        table, bucket = map(self.outputs.get, ("TableName", "BucketName"))
+        return Store(DynamoTable(table), S3Blobs(bucket)) if table and bucket else None
 
     def alarms(self) -> dict[str, Json]:
         """By their names in the template."""

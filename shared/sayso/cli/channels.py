@@ -11,6 +11,7 @@ import typer
 
 from sayso.cli.options import AgentName, Agents, Data, OptionalStackName, Region, find_stack, local_settings
 from sayso.cli.output import fail, say
+from sayso.cli.overridden import overridden
 from sayso.core.channel import Notice, by_name
 from sayso.core.errors import DeliveryError, SaysoError
 from sayso.engine.channel_tests import ENDING
@@ -30,11 +31,12 @@ def send_test(
     data: Data = Path(".sayso"),
 ) -> None:
     """Send a real test message from this machine, with its settings or, with --stack, that stack's."""
-    named = by_name(_catalog(agents, agent).agent(agent).channels)
+    catalog, deployed = _catalog(agents, agent), find_stack(stack, region) if stack else None
+    named = by_name(overridden(catalog, agent, data, deployed).agent(agent).channels)
     chosen = {name: each for name, each in named.items() if name.startswith(channel)}
     if not chosen:
         fail(f"{agent} has no such channel; it has {', '.join(named) or 'none at all'}")
-    settings = LayeredSettings({}, find_stack(stack, region).secrets) if stack else local_settings(data)
+    settings = LayeredSettings({}, deployed.secrets) if deployed else local_settings(data)
     failed = False
     for name, each in chosen.items():
         try:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import typer
 
+from sayso.agent import Agent
 from sayso.aws.stack import Stack
 from sayso.cli.connection import RETRIES
 from sayso.cli.doctor_abilities import clashes, stray_skills
@@ -23,9 +24,10 @@ from sayso.cli.options import (
     local_settings,
 )
 from sayso.cli.output import say
+from sayso.cli.overridden import overridden
 from sayso.client import Client
 from sayso.core.conversation import Model
-from sayso.core.errors import SaysoError
+from sayso.core.errors import DefinitionError, SaysoError
 from sayso.hosting.settings import LayeredSettings
 from sayso.project.catalog import FolderCatalog
 from sayso.project.inventory import Setting, Use, of_extras, of_model, of_parts
@@ -53,7 +55,7 @@ def doctor(
     settings = (
         LayeredSettings(dict.fromkeys(deployed.secrets.names(), "set")) if deployed else local_settings(data)
     )
-    findings = _check_agents(catalog, settings, deployed)
+    findings = _check_agents(catalog, settings, data, deployed)
     if deployed:
         findings = chain(
             findings, _check_status(deployed), _check_api(deployed, url, catalog), _check_alarms(deployed)
@@ -67,25 +69,31 @@ def doctor(
 
 
 def _check_agents(
-    catalog: FolderCatalog, settings: LayeredSettings, stack: Stack | None
+    catalog: FolderCatalog, settings: LayeredSettings, data: Path, stack: Stack | None
 ) -> Iterator[Finding]:
     problems = catalog.problems()
     if not problems:
         yield Finding("FAIL", f"no agents in {catalog.folder}; each is a folder with an agent.py")
     for name, problem in problems.items():
-        yield Finding("FAIL", f"agent {name}: {problem}") if problem else Finding("ok", f"agent {name} loads")
-        if not problem:
-            yield from _check_family(catalog, name, settings, stack)
-            yield from (Finding("note", f"agent {name}: {each}") for each in check_agent(catalog, name))
+        if problem:
+            yield Finding("FAIL", f"agent {name}: {problem}")
+            continue
+        try:
+            agent = overridden(catalog, name, data, stack).agent(name)
+        except DefinitionError as error:
+            yield Finding("FAIL", f"agent {name}: {error}")
+            continue
+        yield Finding("ok", f"agent {name} loads")
+        yield from _check_family(agent, name, settings, stack)
+        notes = [*stray_skills(catalog.folder / name), *check_agent(catalog, name)]
+        yield from (Finding("note", f"agent {name}: {each}") for each in notes)
     yield from (Finding("note", str(each)) for each in check_people(catalog))
 
 
-def _check_family(
-    catalog: FolderCatalog, name: str, settings: LayeredSettings, stack: Stack | None
-) -> Iterator[Finding]:
+def _check_family(top: Agent, name: str, settings: LayeredSettings, stack: Stack | None) -> Iterator[Finding]:
     """A sub-agent has the settings of the agent at the top."""
     setting = partial(settings.get, agent=name)
-    for below, agent in catalog.agent(name).family():
+    for below, agent in top.family():
         extras = () if below else of_extras(agent)
         findings = [
             _check_model(agent.model_client, setting, stack),
@@ -93,7 +101,6 @@ def _check_family(
             *(Finding("note", text) for text in clashes(agent)),
         ]
         yield from (Finding(level, f"agent {' > '.join((name, *below))}: {text}") for level, text in findings)
-    yield from (Finding("note", f"agent {name}: {each}") for each in stray_skills(catalog.folder / name))
 
 
 def check_settings(uses: Iterable[Use], setting: Setting, stack: Stack | None) -> Iterator[Finding]:

@@ -14,15 +14,17 @@ import typer
 from sayso.cli.explanation import in_words
 from sayso.cli.options import Agents, Data, local_mailbox, local_settings
 from sayso.cli.output import fail, say
+from sayso.cli.overridden import overridden
 from sayso.core.errors import DefinitionError
 from sayso.core.preview import Preview
 from sayso.core.rules import Scope, suggest
+from sayso.core.values import json_object
 from sayso.engine.keys import DEFAULT_TENANT, Caller
 from sayso.hosting.host import ThreadHost
 from sayso.project.call_report import explanation
 from sayso.project.catalog import FolderCatalog
 from sayso.project.people_syntax import to_identity
-from sayso.project.rehearsal import Rehearsal, json_object
+from sayso.project.rehearsal import Rehearsal
 from sayso.project.rule_check import check_agent, check_people
 
 app = typer.Typer(help="Explain and check the rules of the agents on this machine.", no_args_is_help=True)
@@ -57,7 +59,8 @@ def explain(
     with local_mailbox(data), redirect_stdout(sys.stderr):  # An agent's own prints would spoil the JSON.
         *chain, tool = tool.split("/")
         scope = Scope(tenant, environment, agent)
-        rehearsal = Rehearsal(catalog.agent(agent), catalog.rules(agent), scope, started_by, tuple(chain))
+        in_force = overridden(catalog, agent, data)
+        rehearsal = Rehearsal(in_force.agent(agent), in_force.rules(agent), scope, started_by, tuple(chain))
         found = rehearsal.tool(tool)
         preview_of = partial(rehearsal.preview, found, run_state, setting, ThreadHost())
         report = explanation(rehearsal, found, proposed, run_state, lambda args: given or preview_of(args))

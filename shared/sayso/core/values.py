@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, MalformedJson, TooLarge
+from sayso.core.record import Json
 
 
 def _not_blank(text: str) -> str:
@@ -32,6 +33,13 @@ def parse_json(text: str, what: str) -> Any:
         raise MalformedJson(f"{what}: not valid JSON ({error})") from None
     if _deeper_than(value, limits.NESTING):
         raise too_deep
+    return value
+
+
+def json_object(text: str, what: str) -> Json:
+    value = parse_json(text.removeprefix("\ufeff"), what)
+    if not isinstance(value, dict):
+        raise InvalidInput(f"""{what}: must be a JSON object, such as {{"amount": 5}}""")
     return value
 
 

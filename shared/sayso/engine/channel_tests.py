@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from hashlib import sha256
 from typing import NamedTuple
 
 from sayso.core.channel import by_name
@@ -12,6 +11,7 @@ from sayso.engine import due, notices, overrides
 from sayso.engine.keys import Caller
 from sayso.engine.notices import StoredDelivery, StoredNotice
 from sayso.engine.ports import ConditionFailed, Put
+from sayso.engine.receipts import digest
 from sayso.engine.records import SessionRef
 from sayso.engine.runtime import Runtime
 
@@ -33,7 +33,7 @@ def send(runtime: Runtime, caller: Caller, agent: str, channel: str, idempotency
     caller.require_operator()
     if channel not in by_name(overrides.in_force(runtime, agent).catalog.agent(agent).channels):
         raise NotFound(f"the agent has no channel {channel!r}")
-    test_id = f"test-{sha256(repr((agent, channel, idempotency_key)).encode()).hexdigest()[:32]}"
+    test_id = f"test-{digest(agent, channel, idempotency_key)[:32]}"
     store, now, revision = runtime.store, runtime.host.now(), runtime.new_id()
     notice = StoredNotice(
         id=test_id,

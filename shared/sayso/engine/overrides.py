@@ -69,6 +69,12 @@ def read(runtime: Runtime, agent: str, version: Version) -> Overrides:
     return _read(runtime.store, agent, version.id) if version.id else Overrides()
 
 
+def stored(store: Store, agent: str) -> Overrides:
+    """The latest, for a reader that has no runtime."""
+    version = store.get(Version, latest_key(agent))
+    return _read(store, agent, version.id) if version else Overrides()
+
+
 def in_force(runtime: Runtime, agent: str, version: Version | None = None) -> Runtime:
     """The runtime whose catalog has that agent with its overrides."""
     found = read(runtime, agent, version or latest(runtime, agent))

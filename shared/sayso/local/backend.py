@@ -8,8 +8,11 @@ from pathlib import Path
 
 from sayso.aws import SqsQueue
 from sayso.aws.service import AwsError, Service
-from sayso.local.sqlite import Database, SqliteQueue
+from sayso.engine.store import Store
+from sayso.local.sqlite import Database, SqliteBlobs, SqliteQueue, SqliteTable
 from sayso.project.template import Template
+
+_FILE = "sayso.db"
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,16 @@ class Backend:
 
 
 def on_sqlite(data: Path) -> Backend:
-    path = str((data / "sayso.db").resolve())
+    path = str((data / _FILE).resolve())
     return Backend(f"SQLite, {path}", {"SAYSO_SQLITE": path}, SqliteQueue(Database(path)).take)
+
+
+def stored_in(data: Path) -> Store | None:
+    """None, and no file is made, if nothing has run there."""
+    if not (data / _FILE).is_file():
+        return None
+    database = Database(str(data / _FILE))
+    return Store(SqliteTable(database), SqliteBlobs(database))
 
 
 def on_aws(endpoint: str, name: str, template: Template) -> Backend:

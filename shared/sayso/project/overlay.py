@@ -19,11 +19,17 @@ if TYPE_CHECKING:
 
 
 class BadOverride(DefinitionError):
-    """It was sound when it was saved, so a deployment has taken away something that it needs."""
+    """It was sound when it was saved, so a deployment has taken away something that it needs.
+
+    Any tenant's caller may be shown this, and the cause may quote another's rule.
+    """
 
     def __init__(self, cause: DefinitionError) -> None:
-        super().__init__(f"an override no longer fits the agent; mend or undo it in the console: {cause}")
+        super().__init__("an override no longer fits the agent; mend or undo it in the console")
         self.cause = cause
+
+    def in_full(self) -> DefinitionError:
+        return DefinitionError(f"{self}: {self.cause}")
 
 
 class Overlay:

@@ -20,7 +20,6 @@ from sayso.core.preview import Preview
 from sayso.core.record import Json
 from sayso.core.rules import Judgement, Rules, Scope, suggest
 from sayso.core.transcript import CallRecord
-from sayso.core.values import parse_json
 from sayso.engine.asking import Asker
 from sayso.engine.judging import rules_for
 from sayso.engine.ports import Host
@@ -112,10 +111,3 @@ class Rehearsal:
         run = e.RunQueued(run_id=ID, message="", state={}, started_by=self.started_by)
         starter = self.rules.people.behind(self.started_by)
         return Asker(_IDS_ONLY, self.role, self.scope.tenant, run, starter, now=0)
-
-
-def json_object(text: str, what: str) -> Json:
-    value = parse_json(text.removeprefix("\ufeff"), what)
-    if not isinstance(value, dict):
-        raise InvalidInput(f"""{what}: must be a JSON object, such as {{"amount": 5}}""")
-    return value

@@ -18,7 +18,8 @@ _NEVER_SHOWN = ("csrf", "do", "version", "key", "secret", "once")
 
 def inside(visit: Visit, error: Exception) -> Reply:
     problem = for_visitor(visit, error)
-    details = {"status": status_of(problem), "is_bad_override": isinstance(problem, BadOverride)}
+    is_bad_override = isinstance(error, BadOverride) and visit.caller.is_operator
+    details = {"status": status_of(problem), "is_bad_override": is_bad_override}
     return render(replace(visit, problem=problem), "trouble", typed=_typed(visit.form), **details)
 
 
@@ -33,7 +34,7 @@ def for_visitor(visit: Visit, error: Exception) -> SaysoError:
     problem = noted(visit.runtime.monitor, error)
     if isinstance(error, DefinitionError) and not visit.caller.is_operator:  # It may quote any tenant's rule.
         return DefinitionError("the agent cannot be loaded; an admin of all tenants can see why")
-    return problem
+    return error.in_full() if isinstance(error, BadOverride) else problem
 
 
 def _typed(form: Form) -> dict[str, str]:

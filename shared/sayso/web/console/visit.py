@@ -1,5 +1,6 @@
 """One request to the console, by somebody who has signed in."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import field
 from functools import cached_property
@@ -62,10 +63,13 @@ class Visit:
     @property
     def seen(self) -> int:
         """The version of the agent that the form was filled in against."""
-        text = self.form.get("version", "")
-        if not (text.isascii() and text.isdecimal() and len(text) < 10):
+        if (version := _number(self.form, "version")) is None:
             raise InvalidInput("version: the form does not say which version it changes")
-        return int(text)
+        return version
+
+    def number(self, name: str) -> int | None:
+        """From the address."""
+        return _number(self.query, name)
 
     @property
     def version_for_forms(self) -> str:
@@ -84,3 +88,10 @@ class Visit:
 
     def may(self, page: str, do: str | None = None) -> bool:
         return (page, do) in ROUTES and ROUTES[page, do].admits(self.caller)
+
+
+def _number(fields: Mapping[str, str], name: str) -> int | None:
+    text = fields.get(name, "")
+    if text and not re.fullmatch("[0-9]{1,10}", text):
+        raise InvalidInput(f"{name}: not a number that the console gave out")
+    return int(text) if text else None

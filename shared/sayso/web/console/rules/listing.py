@@ -31,8 +31,7 @@ def rules(visit: Visit) -> Reply:
     remarks = defaultdict(list)
     for concern in check_rules(editor.agent, visit.agent, editor.rules, in_file=False):
         remarks[concern.rule].append(concern.remark)
-    cursor = visit.query.get("cursor", "")
-    start = int(cursor) if cursor.isascii() and cursor.isdecimal() and len(cursor) < 7 else 0
+    start = visit.number("cursor") or 0
     in_force, filed = editor.rules.rules, editor.deployed_rules.rules
     return render(
         visit,

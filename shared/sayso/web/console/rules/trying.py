@@ -1,20 +1,18 @@
 """What the rules make of a call. The tool is not run, and nothing is stored or sent."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from sayso.core import limits
 from sayso.core.conditions import FACTS_PREFIX, STATE_PREFIX
-from sayso.core.errors import InvalidInput, SaysoError
+from sayso.core.errors import InvalidInput
 from sayso.core.preview import Preview
 from sayso.core.record import Json
 from sayso.core.rules import Scope
-from sayso.core.values import check_size
+from sayso.core.values import check_size, json_object
 from sayso.project import call_report
 from sayso.project.people_syntax import to_identity
-from sayso.project.rehearsal import Rehearsal, json_object
-from sayso.tools.source import ToolSource
-from sayso.tools.tool import AnyTool
+from sayso.project.rehearsal import Rehearsal
+from sayso.project.tool_inventory import listing
 from sayso.web.console.rendering import render
 from sayso.web.console.replies import Reply
 from sayso.web.console.routing import action, page
@@ -69,7 +67,7 @@ def judge(visit: Visit) -> Reply:
     tenant = form.get("tenant", "").strip() or visit.caller.tenant
     scope = Scope(tenant, form.get("environment", "").strip() or visit.runtime.environment, visit.agent)
     rehearsal = Rehearsal(visit.editor.agent, visit.editor.rules, scope, started_by, tuple(chain))
-    tool = rehearsal.tool(name, partial(_listing, visit))
+    tool = rehearsal.tool(name, partial(listing, visit.runtime, visit.agent))
 
     def preview_of(valid: Json) -> Preview | None:
         if "preview" not in form:
@@ -82,14 +80,3 @@ def judge(visit: Visit) -> Reply:
     except InvalidInput as error:
         raise InvalidInput(f"Arguments: {str(error).removeprefix('arguments: ')}") from None
     return _shown(visit, report)
-
-
-def _listing(visit: Visit, source: ToolSource) -> Sequence[AnyTool]:
-    host = visit.runtime.host
-    job = host.start(partial(source.tools, partial(visit.runtime.settings.get, agent=visit.agent)))
-    host.wait([job], limits.LISTING_SECONDS)
-    error = job.exception() if job.done() else SaysoError("no answer in time")
-    if error:
-        why = error if isinstance(error, SaysoError) else type(error).__name__
-        raise InvalidInput(f"Tool: {source.name} did not list its tools: {why}")
-    return job.result()

@@ -1,7 +1,7 @@
 """Talking to an agent."""
 
 from sayso.core.errors import InvalidInput
-from sayso.core.values import parse_json
+from sayso.core.values import json_object
 from sayso.engine import deltas, runs
 from sayso.engine.history import History, recent_sessions
 from sayso.engine.receipts import digest
@@ -11,7 +11,7 @@ from sayso.web.console.rendering import render
 from sayso.web.console.replies import Reply, redirect
 from sayso.web.console.routing import action, page
 from sayso.web.console.runs.pages import texts_of
-from sayso.web.console.runs.reading import is_up_to_date, number, session_of
+from sayso.web.console.runs.reading import is_up_to_date, session_of
 from sayso.web.console.visit import Visit
 from sayso.web.decide.spelling import as_json
 
@@ -29,9 +29,9 @@ def chat(visit: Visit) -> Reply:
         return render(visit, "runs/new_chat", sessions=found, cursor=cursor)
     session = session_of(visit)
     if is_up_to_date(visit, session):
-        draft = _draft(session, {visit.query.get("turn", ""): number(visit, "offset") or 0})
+        draft = _draft(session, {visit.query.get("turn", ""): visit.number("offset") or 0})
         return render(visit, "runs/more_text", seq=session.control.seq, draft=draft) if draft else Reply(204)
-    until = number(visit, "until")
+    until = visit.number("until")
     turns, earlier = History(session).latest(_TURNS, until)
     active = None if until else session.control.run
     asked = [terms.id for terms in active.requests] if active else []
@@ -60,9 +60,7 @@ def send(visit: Visit) -> Reply:
     message, typed_state = form.get("message", ""), form.get("state", "").strip()
     if not message.strip():
         raise InvalidInput("write a message first")
-    state = parse_json(typed_state, "state") if typed_state else {}
-    if not isinstance(state, dict):
-        raise InvalidInput("state: must be a JSON object")
+    state = json_object(typed_state or "{}", "state")
     session, _ = runs.send_message(
         visit.runtime,
         visit.caller,

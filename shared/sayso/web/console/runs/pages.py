@@ -12,7 +12,7 @@ from sayso.web.console.rendering import render
 from sayso.web.console.replies import Reply
 from sayso.web.console.routing import page
 from sayso.web.console.runs import drawing
-from sayso.web.console.runs.reading import is_up_to_date, number, session_of
+from sayso.web.console.runs.reading import is_up_to_date, session_of
 from sayso.web.console.visit import Visit
 from sayso.web.decide.spelling import as_json
 
@@ -24,7 +24,7 @@ _TEXT_CHARACTERS = 100_000
 @page("runs", "run", "admin")
 def runs(visit: Visit) -> Reply:
     if "session" in visit.query:
-        found, earlier = History(session_of(visit)).latest(_LISTED, number(visit, "cursor"))
+        found, earlier = History(session_of(visit)).latest(_LISTED, visit.number("cursor"))
         return render(visit, "runs/session", runs=found[::-1], cursor=earlier)
     runtime, tenant, start = visit.runtime, visit.caller.tenant, visit.query.get("cursor")
     sessions, cursor = recent_sessions(runtime, visit.caller, visit.agent, start, _LISTED)
@@ -42,11 +42,11 @@ def run(visit: Visit) -> Reply:
     session = session_of(visit)
     if is_up_to_date(visit, session):
         return Reply(204)
-    timeline = History(session).run(visit.query.get("run") or None, number(visit, "at"))
+    timeline = History(session).run(visit.query.get("run") or None, visit.number("at"))
     visit = replace(visit, query={**visit.query, "run": timeline.queued.run_id})  # A later one may come.
     if "text" in visit.query:
         return _one_text(visit, timeline)
-    first = number(visit, "from") or 0
+    first = visit.number("from") or 0
     steps = timeline.steps[first : first + _STEPS]
     return render(
         visit,
@@ -91,7 +91,7 @@ def texts_of(run: Timeline, place: int | None) -> dict[str, str]:
 
 
 def _one_text(visit: Visit, run: Timeline) -> Reply:
-    place, label, offset = number(visit, "step"), visit.query["text"], number(visit, "offset") or 0
+    place, label, offset = visit.number("step"), visit.query["text"], visit.number("offset") or 0
     text = texts_of(run, place).get(label) if place is None or place < len(run.steps) else None
     if text is None:
         raise NotFound("this run has no such text")
