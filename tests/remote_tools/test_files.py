@@ -47,11 +47,10 @@ def test_they_ship_in_the_layer_and_work_from_there(shop, tmp_path, api, serve):
     assert results(session) == [("ok", '{"ok": true}'), ("ok", "A-1 cost 249.")]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_they_load_as_windows_saves_them(shop, encoding):
+def test_they_load_as_windows_saves_them(shop):
     tool = TOOL.replace("Look", "Loök")
-    (shop / "http-tools/find_order.json").write_text(tool, encoding, newline="\r\n")
-    (shop / "mcp-servers/shop.json").write_text(SERVER, encoding, newline="\r\n")
+    (shop / "http-tools/find_order.json").write_text(tool, "utf-8-sig", newline="\r\n")
+    (shop / "mcp-servers/shop.json").write_text(SERVER, "utf-8-sig", newline="\r\n")
 
     files = FolderCatalog(shop.parent).agent("shop").data_files
     assert [each.text for each in files.values()] == [tool, SERVER]
@@ -59,7 +58,11 @@ def test_they_load_as_windows_saves_them(shop, encoding):
 
 @pytest.mark.parametrize(
     ("data", "complaint"),
-    [(TOOL.replace("Look", "Loök").encode("cp1252"), "save the file as UTF-8"), (b'{\n"url",}', "line 2")],
+    [
+        (TOOL.replace("Look", "Loök").encode("cp1252"), "save the file as UTF-8"),
+        (TOOL.encode("utf-16"), "save the file as UTF-8"),
+        (b'{\n"url",}', "line 2"),
+    ],
 )
 def test_a_broken_one_is_named(shop, data, complaint):
     (shop / "http-tools/find_order.json").write_bytes(data)

@@ -1,6 +1,5 @@
 """HTTP tools, MCP servers and Slack channels as files beside an agent, such as `http-tools/NAME.json`."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -114,10 +113,8 @@ def _remote(folder: str, declared: Json) -> "HttpTool | McpServer":
 
 
 def _read(path: Path) -> str:
-    """Windows may add a byte order mark, and PowerShell's `>` writes UTF-16."""
-    data = path.read_bytes()
     try:
-        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
+        return path.read_text("utf-8-sig")
     except UnicodeError:
         raise DefinitionError("save the file as UTF-8 text") from None
 
