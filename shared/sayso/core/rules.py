@@ -6,6 +6,7 @@ not, so a call can have several possible outcomes, and it gets the strictest.
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import field, replace
 from difflib import get_close_matches
@@ -159,8 +160,20 @@ class Rules:
 
     def in_order(self, tool: str, category: str | None) -> list[Rule]:
         """Those for a tool, in order of precedence."""
-        for_tool = (rule for rule in self.rules if rule.is_for(tool, category))
-        return sorted(for_tool, key=lambda rule: (rule.is_fallback, -rule.specificity))
+        return sorted(self.for_tool(tool, category), key=lambda rule: (rule.is_fallback, -rule.specificity))
+
+    def for_tool(self, tool: str, category: str | None) -> list[Rule]:
+        """In the order of the file."""
+        places = [*self._places.get((tool, None), ()), *self._places.get(("", category), ())]
+        return [self.rules[place] for place in sorted(places)]
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, str | None], list[int]]:
+        """By tool and category, so that judging a tool costs only as much as its own rules."""
+        places: dict[tuple[str, str | None], list[int]] = defaultdict(list)
+        for place, rule in enumerate(self.rules):
+            places[("", rule.category) if rule.category else (rule.tool, None)].append(place)
+        return places
 
     def matches(self, tool: str, category: str | None, scope: Scope, call: Call) -> list[Match]:
         candidates = (rule for rule in self.in_order(tool, category) if rule.covers(scope))

@@ -32,10 +32,7 @@ def deaths_in_force(
     rules: Rules, tool: AnyTool, fields: Fields, agent: str
 ) -> Iterator[tuple[Rule, Death | None]]:
     """For each of the tool's rules. Overrides leave the deployed file's final rules all that they decide."""
-    own, filed = (
-        [rule for rule in each.rules if rule.is_for(tool.name, tool.category)]
-        for each in (rules, rules.deployed or Rules())
-    )
+    own, filed = (each.for_tool(tool.name, tool.category) for each in (rules, rules.deployed or Rules()))
     filed = filed if any(rule.final for rule in filed) else []
     space = Space([rule.when for rule in (*own, *filed)], fields)
     in_file = {r.name: death for r, death in zip(filed, _deaths(filed, space, agent), strict=True) if r.final}
