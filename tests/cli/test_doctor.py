@@ -53,7 +53,7 @@ def test_a_broken_agent_is_located_and_the_others_are_still_checked(sayso, add_a
     add_agent("local", "openai:m")
     done = sayso("doctor", OPENAI_BASE_URL="http://127.0.0.1:1")
     [failure] = failures(done)
-    assert "broken/agent.py:2: 'nobody:m' does not name a model" in failure
+    assert failure.startswith("agent broken: agents/broken/agent.py:2: 'nobody:m' does not name a model")
     assert "agent local loads" in done.stdout
 
 

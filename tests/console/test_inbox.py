@@ -35,6 +35,13 @@ def test_a_call_is_approved_from_the_list_once_and_only_a_console_page_is_return
     assert after.url.path.endswith("/console/request")
 
 
+def test_an_empty_list_of_one_agent_offers_a_chat_with_that_agent(serve, bank):
+    site = serve(bank.harness())
+    site.harness.runtime.catalog.names = lambda: ["agent", "clerk"]
+    shown = site.root.get("inbox?agent=agent&of=clerk")
+    assert 'href="chat?agent=clerk">Talk to clerk' in shown.text
+
+
 def test_an_edit_is_checked_kept_and_remembered_until_the_grant_is_revoked(serve, bank):
     site = serve(bank.harness(PAY, "Done."))
     address, edit = f"request?id={ask(site).id}", {"arg.amount": "5"}

@@ -146,3 +146,8 @@ def test_logs_hold_ids_but_no_key_message_or_argument(server):
         lambda: any("run.completed" in line and run["run_id"] in line for line in server.output.splitlines())
     )
     assert [secret for secret in ("hunter2", KEY, token) if secret in server.output] == []
+
+
+def test_with_the_mailbox_off_it_says_that_mail_is_real(tmp_path):
+    with DevServer(tmp_path, tmp_path / "data", SAYSO_MAILBOX="") as server:
+        assert "mail: is really sent" in server.output

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from sayso.core.channel import Notice
@@ -169,12 +169,20 @@ def state(request: Request, outcome: Outcome | None) -> str:
 
 
 def time_left(request: Request, now: datetime) -> str | None:
-    if request.expires_at is None:
-        return None
-    minutes = max(0, round((request.expires_at - now).total_seconds() / 60))
+    return None if request.expires_at is None else left(request.expires_at - now)
+
+
+def left(span: timedelta) -> str:
+    minutes = max(0, round(span.total_seconds() / 60))
     if minutes < 120:
         return f"{minutes} min left" if minutes else "under a minute left"
     return f"{minutes // 60} h left" if minutes < 72 * 60 else f"{minutes // (24 * 60)} days left"
+
+
+def edit_problem(error: Exception) -> str:
+    """Without the API's name for an edit. If one field is at fault, it starts with that field's name."""
+    cause = str(error).replace("this request cannot approve them", "these values cannot be approved here")
+    return re.sub(r"^edited_args(\.|: )", "", cause)
 
 
 def answer_text(request: Request) -> str:

@@ -23,7 +23,7 @@ from sayso.cli.options import (
     local_mailbox,
     local_settings,
 )
-from sayso.cli.output import say
+from sayso.cli.output import from_here, say
 from sayso.cli.overridden import overridden
 from sayso.client import Client
 from sayso.core.conversation import Model
@@ -63,7 +63,7 @@ def doctor(
     failed = False
     with nullcontext() if deployed else local_mailbox(data):
         for level, text in findings:
-            say(f"{level:<4}  {text}", _COLORS[level])
+            say(from_here(f"{level:<4}  {text}", catalog.folder), _COLORS[level])
             failed |= level == "FAIL"
     raise typer.Exit(int(failed))
 

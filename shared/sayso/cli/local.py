@@ -63,7 +63,8 @@ def dev(
     shown_key = "$SAYSO_API_KEY" if os.environ.get("SAYSO_API_KEY") else site.key
     say(f"Sayso is listening on {server.url}", "green")
     say(f"  data: {site.storage.description}\n  key:  {shown_key}")
-    say(f"  mail: {server.url}{site.mailbox.path}")
+    mailbox = site.environment["SAYSO_MAILBOX"] and f"{server.url}{site.mailbox.path}"
+    say(f"  mail: {mailbox or 'is really sent, since SAYSO_MAILBOX is empty'}")
     say(f"  console: {server.url}/console/sign-in?ticket={ticket(site.key, time.time())}\n\nTry:")
     say(f"  curl '{server.url}/agents/{agent}/messages?wait=25' -H \"Authorization: Bearer {shown_key}\" \\")
     say("""    -d '{"message": "Please refund order A-1001."}'\n""")

@@ -1,9 +1,11 @@
 """Printing. Whatever a model or a user wrote stays text: no escape code of theirs reaches the terminal."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import NoReturn
 
 import typer
@@ -38,6 +40,11 @@ def show_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def moment(at: datetime) -> str:
     return at.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def from_here(text: str, folder: Path) -> str:
+    """With the paths in that folder as one would type them."""
+    return text.replace(str(folder), os.path.relpath(folder))
 
 
 def fail(message: str, code: int = 1) -> NoReturn:

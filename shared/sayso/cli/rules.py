@@ -1,7 +1,6 @@
 """`sayso rules`. Both commands read the agents on this machine, and need no server."""
 
 import json
-import os
 import sys
 from collections.abc import Sized
 from contextlib import redirect_stdout
@@ -13,7 +12,7 @@ import typer
 
 from sayso.cli.explanation import in_words
 from sayso.cli.options import Agents, Data, local_mailbox, local_settings
-from sayso.cli.output import fail, say
+from sayso.cli.output import fail, from_here, say
 from sayso.cli.overridden import overridden
 from sayso.core.errors import DefinitionError
 from sayso.core.preview import Preview
@@ -64,7 +63,7 @@ def explain(
         found = rehearsal.tool(tool)
         preview_of = partial(rehearsal.preview, found, run_state, setting, ThreadHost())
         report = explanation(rehearsal, found, proposed, run_state, lambda args: given or preview_of(args))
-    say(json.dumps(report, indent=2) if as_json else _from_here("\n".join(in_words(report)), catalog))
+    say(json.dumps(report, indent=2) if as_json else from_here("\n".join(in_words(report)), catalog.folder))
 
 
 @app.command()
@@ -85,9 +84,9 @@ def check(
                 errors.append(str(error))
     errors = list(dict.fromkeys(errors))  # A mistake in people.yml is every agent's.
     for text in errors:
-        say(_from_here(f"error: {text}", catalog), "red")
+        say(from_here(f"error: {text}", catalog.folder), "red")
     for warning in warnings:
-        say(_from_here(f"warning: {warning}", catalog), "yellow")
+        say(from_here(f"warning: {warning}", catalog.folder), "yellow")
     say(f"Checked {_count(names, 'agent')}: {_count(errors, 'error')}, {_count(warnings, 'warning')}.")
     raise typer.Exit(int(bool(errors or (strict and warnings))))
 
@@ -99,10 +98,6 @@ def _catalog(folder: Path, agent: str | None) -> FolderCatalog:
     if agent is not None and agent not in catalog.names():
         fail(f"there is no agent {agent!r} in {folder}; {suggest(agent, catalog.names())}")
     return catalog
-
-
-def _from_here(text: str, catalog: FolderCatalog) -> str:
-    return text.replace(str(catalog.folder), os.path.relpath(catalog.folder))
 
 
 def _count(things: Sized, noun: str) -> str:

@@ -86,7 +86,8 @@ def test_an_edit_that_a_stricter_rule_covers_is_refused(connect, slack):
     harness = connect(call("pay", amount=50), rules=RULES)
     harness.send("Pay")
     form = open_form(slack, "Edit")
-    assert "cannot approve" in errors_in(slack.submit(form, {"amount": "50000"}), form)["amount"]
+    errors = errors_in(slack.submit(form, {"amount": "50000"}), form)
+    assert errors["amount"].startswith("These values cannot be approved here. Rule ")
     assert harness.work().status == "waiting"
 
 

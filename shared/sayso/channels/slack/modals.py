@@ -84,10 +84,9 @@ def complaint(offer: Offer, request: Request, error: InvalidInput) -> Json:
         prompt, text = forms.blamed(forms.form_of(SLACK, request), error)
         block_id = prompt.menu or prompt.box or block_id
     elif offer == EDIT:
-        shown = fields.fields_of(request.args)
-        named = (f for f in shown if text.startswith((f"edited_args.{f.name}:", f"edited_args.{f.name}.")))
-        block_id = next(named, shown[0]).id
-        text = text.removeprefix("edited_args").lstrip(".: ")
+        shown, text = fields.fields_of(request.args), wording.edit_problem(error)
+        named = next((f for f in shown if text.startswith((f"{f.name}:", f"{f.name}."))), None)
+        block_id, text = (named.id, text) if named else (shown[0].id, text[:1].upper() + text[1:])
     return {
         "response_action": "errors",
         "errors": {block_id: blocks.clip(wording.one_line(text), ERROR_SIZE)},

@@ -52,7 +52,10 @@ def _from_now(at: datetime | float, now: float) -> str:
     ahead = _as_time(at).timestamp() - now
     if abs(ahead) < 60:
         return "in under a minute" if ahead > 1 else "just now"
-    rough = spelling.roughly(timedelta(seconds=abs(ahead)))
+    units = (("day", 86400, 2), ("hour", 3600, 2), ("minute", 60, 1))
+    rough = next(
+        _counted(count, unit) for unit, each, least in units if (count := int(abs(ahead) // each)) >= least
+    )
     return f"in {rough}" if ahead > 0 else f"{rough} ago"
 
 

@@ -98,11 +98,8 @@ def _status(error: SaysoError | None) -> int:
 
 
 def _explained(error: SaysoError, among: list[fields.Field]) -> tuple[fields.Field | None, str]:
-    """The field at fault, if it is one field, and the cause without the API's name for an edit."""
-    cause = str(error).removeprefix("edited_args.")
-    cause = cause.replace(
-        "edited_args: this request cannot approve them", "these values cannot be approved here"
-    )
+    """The field at fault, if it is one field, and the cause."""
+    cause = wording.edit_problem(error)
     faulty = next((each for each in among if cause.startswith((f"{each.label}:", f"{each.label}."))), None)
     return faulty, spelling.sentence(cause, capital=not faulty)
 
@@ -133,7 +130,7 @@ _TEMPLATES = Environment(loader=_LOADER, optimized=False, **OPTIONS)
 _TEMPLATES.globals.update(style=Markup(_STYLE), wording=wording, approvers=approvers)
 # The console shows the same forms, several to a page, with an address and hidden fields of its own.
 _TEMPLATES.globals.update(action="", carried="", id_suffix="")
-_TEMPLATES.filters.update(shown=spelling.markup, roughly=spelling.roughly, moment=wording.moment)
+_TEMPLATES.filters.update(shown=spelling.markup, left=wording.left, moment=wording.moment)
 _TEMPLATES.filters.update(
     sentence=spelling.sentence, why_not=why_not, veiled=approvers.veiled, time_of=time_of
 )

@@ -2,7 +2,6 @@
 
 import json
 import re
-from datetime import timedelta
 
 from markupsafe import Markup, escape
 
@@ -51,14 +50,6 @@ def as_json(value: object) -> str:
 def sentence(cause: str, *, capital: bool = True) -> str:
     cause = shorten(cause[0].upper() + cause[1:] if capital else cause, _PROBLEM_CHARACTERS)
     return cause if cause.endswith((".", "…")) else f"{cause}."
-
-
-def roughly(span: timedelta) -> str:
-    """Rounded down, so that nobody counts on time that is not there."""
-    for unit, least in (("day", 2), ("hour", 2), ("minute", 1)):
-        if (count := span // timedelta(**{f"{unit}s": 1})) >= least:
-            return f"{count} {unit}{'' if count == 1 else 's'}"
-    return "Less than a minute"
 
 
 def nothing_hidden(value: object) -> object:
