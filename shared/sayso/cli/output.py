@@ -1,7 +1,6 @@
 """Printing. Whatever a model or a user wrote stays text: no escape code of theirs reaches the terminal."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -44,7 +43,8 @@ def moment(at: datetime) -> str:
 
 def from_here(text: str, folder: Path) -> str:
     """With the paths in that folder as one would type them."""
-    return text.replace(str(folder), os.path.relpath(folder))
+    here = Path.cwd()
+    return text.replace(str(folder), str(folder.relative_to(here))) if folder.is_relative_to(here) else text
 
 
 def fail(message: str, code: int = 1) -> NoReturn:
