@@ -8,7 +8,8 @@ import pytest
 
 from sayso.aws import DynamoTable, S3Blobs
 from sayso.engine.store import Store
-from sayso.local.backend import on_aws, on_sqlite, stored_in
+from sayso.local.backend import on_aws
+from sayso.local.sqlite import Database, SqliteBlobs, SqliteTable
 from sayso.project.editor import Editor
 from sayso.project.template import SCAFFOLD, Template
 from sayso.testing import Harness
@@ -43,9 +44,9 @@ def code(tmp_path):
 def override(code, tmp_path):
     def save(texts, store=None):
         (tmp_path / ".sayso").mkdir(exist_ok=True)
-        on_sqlite(tmp_path / ".sayso")
+        database = Database(str(tmp_path / ".sayso/sayso.db"))
         harness = Harness(code.parent)
-        runtime = replace(harness.runtime, store=store or stored_in(tmp_path / ".sayso"))
+        runtime = replace(harness.runtime, store=store or Store(SqliteTable(database), SqliteBlobs(database)))
         Editor(runtime, harness.caller, "desk").save(0, "A change", texts)
 
     return save
@@ -103,3 +104,20 @@ def test_if_the_stacks_table_cannot_be_read_the_files_are_still_checked(sayso, c
     done = sayso("doctor", "--stack", new_stack(TableName="gone", BucketName="gone"), AWS_ENDPOINT_URL=moto)
     assert "could not be read, so only its files count: dynamodb get_item failed" in done.stderr
     assert "agent desk loads" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b"Not a database at all.", "file is not a database"), (b"", "no such table: items")]
+)
+def test_damaged_data_is_named_and_left_alone(sayso, code, tmp_path, data, cause):
+    (tmp_path / "sayso.db").write_bytes(data)
+    done = sayso("doctor", "--data", ".")
+    assert (done.returncode, f"only its files count: sayso.db: {cause}" in done.stderr) == (0, True)
+    assert (tmp_path / "sayso.db").read_bytes() == data
+
+
+def test_overrides_of_a_later_format_leave_the_files_to_be_checked(sayso, override, tmp_path):
+    override(FREEZE)
+    Database(str(tmp_path / ".sayso/sayso.db")).run("UPDATE items SET format = 99")
+    done = sayso("doctor")
+    assert ("agent desk loads" in done.stdout, "an item has format 99" in done.stderr) == (True, True)

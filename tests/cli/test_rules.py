@@ -97,7 +97,7 @@ def test_an_unknown_condition_is_shown_to_give_way_to_a_stricter_outcome(sayso):
     assert '     $facts.tier eq "gold": cannot be evaluated, because $facts.tier is null' in lines
     assert "4. rest (ask; agents/clerk/rules.yml:5): decides" in lines
     assert {"Channels    none; it shows only in the inbox and the API", "Expiry      never"} < set(lines)
-    assert "the console's overrides apply too" in lines[-2]
+    assert "A deployed stack's overrides are not consulted" in lines[-2]
     assert lines[-1].startswith("Grants are not consulted")
 
 

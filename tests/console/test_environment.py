@@ -232,6 +232,23 @@ def test_a_slow_change_cannot_overwrite_one_made_while_it_was_being_written(site
     assert vault.get("BANK_KEY") == "second"
 
 
+def test_after_a_double_click_the_next_change_need_not_wait(site, vault, monkeypatch):
+    write = vault.put
+
+    def change(value, **ids):
+        setting_changes.change(site.harness.runtime, Caller(), vault, "BANK_KEY", value, agents=[], **ids)
+
+    def during_the_second_click(name, value):
+        monkeypatch.setattr(vault, "put", write)
+        change(value, seen="", change_id="one")
+        write(name, value)
+
+    monkeypatch.setattr(vault, "put", during_the_second_click)
+    change("first", seen="", change_id="one")
+    change("second", seen="one", change_id="two")
+    assert vault.get("BANK_KEY") == "second"
+
+
 def test_only_an_operator_sees_it_and_with_editing_off_nobody_changes_it(site, vault):
     ana, fields = site.visitor("ana", "admin"), {"name": "BANK_KEY", "secret": HUSH, "once": "a"}
     assert [ana.get(page).status_code for page in ("environment", "setting?name=BANK")] == [403, 403]

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from sayso import Ability, Agent, HttpTool, McpServer
+from sayso.core.errors import Unavailable
 from sayso.project import tool_inventory, trial
 from sayso.project.data_files import with_files_beside
 from sayso.testing import ScriptedModel, call
@@ -322,6 +323,33 @@ def test_a_second_click_gets_the_firsts_result_though_the_server_is_down_or_a_ru
         assert (again.status_code, 'role="alert"' in again.text) == (200, False)
     assert ("is unavailable" in words(changed), "It worked" in words(changed)) == (True, False)
     assert shop.done == [("A-1", 5, "USD")]
+
+
+def test_a_second_click_gets_the_firsts_result_though_the_history_cannot_be_written(site, shop, monkeypatch):
+    def fail(*_):
+        raise Unavailable("throttled")
+
+    shown = about_to_refund(site, shop)
+    site.root.submit(shown, "send")
+    monkeypatch.setattr(trial.overrides, "note", fail)
+    assert re.search("It worked .*Refunded 5 USD", words(site.root.submit(shown, "send")))
+
+
+def test_a_read_that_was_shown_is_sent_once_though_its_rule_has_gone(ready, api):
+    site, look = ready(), json.dumps({"description": "Look.", "url": "{setting:TOOL_URL}/a"})
+    site.editor.save(0, "Added", {"http-tools/look": look, "rules/gate": "{tool: look, decision: ask}"})
+    shown = site.root.submit("http-tool?name=look", "try")
+    site.root.submit(shown, "send")
+    site.editor.save(1, "Removed", {"rules/gate": None})
+    assert "It worked" in words(site.root.submit(shown, "send"))
+    assert len(api.requests) == 1
+
+
+def test_trying_a_call_to_a_server_that_is_down_says_so(site, shop):
+    site.editor.save(0, "Added", {"mcp-servers/shop": json.dumps({"url": shop.url})})
+    shop.answer("tools/list", status=503, body=b"")
+    refused = site.root.submit("try-call", "try", tool="shop_refund")
+    assert (refused.status_code, "shop is unavailable" in words(refused)) == (422, True)
 
 
 def test_once_a_click_was_told_that_the_server_is_unavailable_an_earlier_one_sends_nothing(

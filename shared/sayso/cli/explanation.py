@@ -25,7 +25,7 @@ def in_words(report: Json) -> Iterator[str]:
     yield _row("Decision", f"{report['decision']}. {report['reason']}")
     if request := report["request"]:
         yield from (_row(*each) for each in request_in_words(request))
-    yield "\nThese are the rules in the files: in a run, the console's overrides apply too."
+    yield "\nA deployed stack's overrides are not consulted: try the call in its console for those."
     yield "Grants are not consulted: in a run, a remembered decision may answer an ask."
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sayso.aws.stack import Stack
 from sayso.cli.output import remark
-from sayso.core.errors import Unavailable
+from sayso.core.errors import Unavailable, UnknownFormat
 from sayso.engine import overrides
 from sayso.engine.ports import Catalog
 from sayso.local.backend import stored_in
@@ -13,10 +13,11 @@ from sayso.project.overlay import BadOverride
 
 def overridden(catalog: Catalog, agent: str, data: Path, stack: Stack | None = None) -> Catalog:
     """Raises if one of them no longer fits."""
-    store, where = (stack.store(), f"the stack {stack.name}") if stack else (stored_in(data), data)
+    where = f"the stack {stack.name}" if stack else data
     try:
+        store = stack.store() if stack else stored_in(data)
         found = overrides.stored(store, agent) if store else None
-    except Unavailable as error:
+    except (Unavailable, UnknownFormat) as error:
         remark(f"The overrides of {agent} in {where} could not be read, so only its files count: {error}")
         return catalog
     if not (found and found.by_path):

@@ -1,8 +1,10 @@
 """Writing to the vault for an operator. The table has each name that was set, and never a value."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+
+from pydantic import Field
 
 from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput, TooLarge, Unavailable
@@ -23,7 +25,8 @@ class LastChange(Record):
     name: str
     id: str
     by: str
-    busy_until: float = 0
+    writers: dict[str, float] = Field(default_factory=dict)
+    """Until when each click may still be writing to the vault."""
 
 
 def check_value(value: str) -> None:
@@ -70,26 +73,41 @@ def change(
 def _claim(runtime: Runtime, new: LastChange, seen: str) -> Iterator[bool]:
     """Gives whether it was the last change already.
 
-    The vault has no conditional write, so others are kept out until this one has written or must be dead.
+    The vault has no conditional write, so other changes are kept out until each click on this one has
+    written, or must be dead.
     """
-    store, key, revision = runtime.store, Key(_PARTITION, new.name), runtime.new_id()
-    while True:
-        item, now = store.table.get(key), runtime.host.now()
-        last = store.unpack(LastChange, item) if item else None
-        is_busy = last is not None and now < last.busy_until
-        if last and last.id != new.id and (is_busy or last.id != seen):
-            raise _conflict(last, is_busy)
-        with suppress(ConditionFailed):
-            claimed = store.pack(key, new.but(busy_until=now + _BUSY_SECONDS), revision=revision)
-            store.table.write([Put.replacing(item, claimed)], token=runtime.new_id())
-            break
+    click = runtime.new_id()
+
+    def enter(last: LastChange | None) -> LastChange:
+        now = runtime.host.now()
+        writers = {each: until for each, until in last.writers.items() if now < until} if last else {}
+        if last and last.id != new.id and (writers or last.id != seen):
+            raise _conflict(last, is_busy=bool(writers))
+        return new.but(writers=writers | {click: now + _BUSY_SECONDS})
+
+    def leave(last: LastChange | None) -> LastChange:
+        assert last, "it is never deleted"
+        return last.but(writers={each: until for each, until in last.writers.items() if each != click})
+
+    before = _update(runtime, new.name, enter)
     try:
-        yield last is not None and last.id == new.id
+        yield before is not None and before.id == new.id
     finally:
-        if not is_busy:  # Or else an earlier click on the same form may still be writing.
-            with suppress(ConditionFailed, Unavailable):
-                done = store.pack(key, new, revision=runtime.new_id())
-                store.table.write([Put.over(revision, done)], token=runtime.new_id())
+        with suppress(Unavailable):
+            _update(runtime, new.name, leave)
+
+
+def _update(
+    runtime: Runtime, name: str, make: Callable[[LastChange | None], LastChange]
+) -> LastChange | None:
+    """Returns what it replaced."""
+    store, key = runtime.store, Key(_PARTITION, name)
+    while True:
+        item, revision = store.table.get(key), runtime.new_id()
+        last = store.unpack(LastChange, item) if item else None
+        with suppress(ConditionFailed):
+            store.table.write([Put.replacing(item, store.pack(key, make(last), revision=revision))], revision)
+            return last
 
 
 def _conflict(last: LastChange, is_busy: bool) -> Conflict:

@@ -29,10 +29,10 @@ def on_sqlite(data: Path) -> Backend:
 
 
 def stored_in(data: Path) -> Store | None:
-    """None, and no file is made, if nothing has run there."""
+    """To read from. None if nothing has run there."""
     if not (data / _FILE).is_file():
         return None
-    database = Database(str(data / _FILE))
+    database = Database(str(data / _FILE), read_only=True)
     return Store(SqliteTable(database), SqliteBlobs(database))
 
 

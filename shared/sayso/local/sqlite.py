@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import Unavailable
@@ -25,17 +26,17 @@ CREATE TABLE IF NOT EXISTS hints (subject TEXT, ready_at REAL);
 
 
 class Database:
-    def __init__(self, path: str) -> None:
-        self._connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
-        self._lock = threading.RLock()
-        self._connection.executescript(_SCHEMA)
+    def __init__(self, path: str, *, read_only: bool = False) -> None:
+        self._path, self._lock = path, threading.RLock()
+        with self._in_use():
+            self._connection = sqlite3.connect(
+                path, timeout=10, isolation_level=None, check_same_thread=False
+            )
+            self._connection.executescript("PRAGMA query_only = ON" if read_only else _SCHEMA)
 
     def run(self, sql: str, *values: object) -> list[Any]:
-        try:
-            with self._lock:
-                return self._connection.execute(sql, values).fetchall()
-        except sqlite3.OperationalError as error:
-            raise Unavailable(f"sqlite: {error}") from error
+        with self._in_use():
+            return self._connection.execute(sql, values).fetchall()
 
     def pages(self, sql: str, *values: object, size: int) -> Iterator[Any]:
         """Rows in the order of `sql`, whose last value bounds the first column, exclusively."""
@@ -51,6 +52,14 @@ class Database:
         with self._lock, self._connection:
             self.run("BEGIN IMMEDIATE")
             yield
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(f"{Path(self._path).name}: {error}") from error
 
 
 class SqliteTable:

@@ -92,11 +92,13 @@ class Trial:
         """Of a call as it was typed. Unlike a plan's digest, it can be had while the server is down."""
         return digest(self._path, self._text, tool_name, typed_args)
 
-    def send(self, plan: Plan, once: str) -> Outcome:
-        """One that needs consent is sent once for each `once`, and a repeat waits for the same outcome."""
+    def read(self, plan: Plan, once: str) -> Outcome:
+        """For one that needs no consent, and so may be repeated."""
+        return self._call(plan, self._key(plan.digest, once))
+
+    def send_once(self, plan: Plan, once: str) -> Outcome:
+        """It is sent once for each `once`, and a repeat waits for the same outcome."""
         key = self._key(plan.digest, once)
-        if not plan.needs_consent:
-            return self._call(plan, key)
         if earlier := self._claim(key):
             return earlier
         outcome = self._call(plan, key)

@@ -4,7 +4,7 @@ from functools import partial
 
 from sayso.core import limits
 from sayso.core.conditions import FACTS_PREFIX, STATE_PREFIX
-from sayso.core.errors import InvalidInput
+from sayso.core.errors import InvalidInput, OutsideError
 from sayso.core.preview import Preview
 from sayso.core.record import Json
 from sayso.core.rules import Scope
@@ -67,7 +67,10 @@ def judge(visit: Visit) -> Reply:
     tenant = form.get("tenant", "").strip() or visit.caller.tenant
     scope = Scope(tenant, form.get("environment", "").strip() or visit.runtime.environment, visit.agent)
     rehearsal = Rehearsal(visit.editor.agent, visit.editor.rules, scope, started_by, tuple(chain))
-    tool = rehearsal.tool(name, partial(listing, visit.runtime, visit.agent))
+    try:
+        tool = rehearsal.tool(name, partial(listing, visit.runtime, visit.agent))
+    except OutsideError as error:
+        raise InvalidInput(f"Tool: {error}") from None
 
     def preview_of(valid: Json) -> Preview | None:
         if "preview" not in form:

@@ -91,15 +91,17 @@ def _go(shape: Shape, visit: Visit, got: Attempt) -> None:
     try:
         got.tools = trial.tools()
         got.plan = plan = trial.plan(_chosen(got.tools, wanted), parse_json(typed, "arguments"))
-    except (OutsideError, InvalidInput, Forbidden) as error:
+    except SaysoError as error:
         if shown and form.get("fingerprint") == got.fingerprint:  # Another click may have sent it.
             got.outcome = trial.give_up(shown, once, error)
         if not got.outcome:
             raise
         return
     # If the form was changed after the request was shown, the new one is shown instead.
-    if not plan.needs_consent or shown == plan.digest:
-        got.outcome = trial.send(plan, once)
+    if shown == plan.digest:
+        got.outcome = trial.send_once(plan, once)
+    elif not plan.needs_consent:
+        got.outcome = trial.read(plan, once)
 
 
 def _chosen(tools: Sequence[RemoteTool], name: str) -> RemoteTool:
