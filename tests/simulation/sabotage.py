@@ -215,7 +215,7 @@ SABOTAGES = {
     without_the_due_index_behind_scheduler: Catch("neither fired nor skipped|never settled", "tasks", 65),
     without_the_overrides_revision_check: Catch("had not seen", "overrides", 1),
     without_watching_for_overrides: Catch("override forbade", "overrides", 143),
-    without_waiting_for_a_settings_write: Catch("overwrote a later one", "console", 18),
+    without_waiting_for_a_settings_write: Catch("overwrote a later one", "console", 17),
     without_the_sign_ins_revision_check: Catch("after its sign-out", "console", 4),
     without_telling_claimants_apart: Catch("two claimants", "outside", 0),
     without_judging_again_at_a_claim: Catch(
