@@ -81,6 +81,8 @@ def _is_not_revoked(logs, use, gift, revoked):
     require(use.order < revoked.get(gift.event.grant.id, never), "4: a revoked grant was used")
     acknowledged = min(revoked.get(gift.event.grant.id, never), revoked.get(gift.event.by, never))
     starts = logs.of_call(call_id, "tool.started") if use is logs.of_call(call_id, "tool.judged")[-1] else []
+    # By its start, a deployment may have brought a rule that allows the call without any grant.
+    starts = [start for start in starts if logs.policy(use, start.writer.release).decision != "allow"]
     for step in [use, *starts]:
         require(step.previous.order < acknowledged, "4: a worker relied on a grant that was revoked by then")
 
