@@ -20,7 +20,8 @@ from tests.simulation.releases import BRISK, OUTSIDE, REPERTOIRES, REPETITIVE
 from tests.simulation.world import World, require
 
 STORM_SECONDS = 400
-MOST_CALM_SWEEPS = 300
+MOST_CALM_SWEEPS = 1000
+"""While an agent's code is broken, each update of a card is retried for three hours, or 180 sweeps."""
 MOST_CALMS = 30
 
 FAULTS = {
