@@ -94,6 +94,18 @@ def test_an_override_that_a_deployment_broke_is_named_and_can_be_undone(site, ba
     assert "no tool" not in words(site.root.submit(shown, "restore", {"path": "rules/gate"}))
 
 
+def test_so_is_one_whose_rule_can_no_longer_be_told(serve, bank):
+    site = serve(bank.harness(rules="rules: [{tool: pay, decision: allow}]"))
+    site.editor.save(0, "Froze payments", {"rules/pay #1": DENY})
+    rules = "rules: [{tool: pay, scope: acme, decision: allow}, {tool: pay, decision: ask}]"
+    site.harness.redeploy(bank.agent(), rules=rules)
+    shown = site.root.get("changes")
+
+    assert "pay #1 (lost)" in words(site.root.get("rules"))
+    assert "nobody can tell" in words(shown)
+    assert "As deployed" in words(site.root.submit(shown, "restore"))
+
+
 def test_hostile_text_stays_text_in_a_browser(site, page):
     site.editor.save(2, HOSTILE, {"skills/fees": HOSTILE})
     site.open(page, "changes")

@@ -25,6 +25,8 @@ class Override(Record):
 
 class Overrides(Record):
     by_path: dict[str, Override] = Field(default_factory=dict)
+    unnamed: dict[str, str] = Field(default_factory=dict)
+    """The digest of each rule that was then deployed without a name, by the name that its place gave it."""
 
     @property
     def texts(self) -> dict[str, str | None]:

@@ -24,7 +24,7 @@ from sayso.engine import overrides
 from sayso.engine.keys import Caller
 from sayso.engine.overrides import Version
 from sayso.engine.runtime import Runtime
-from sayso.project import data_files, rule_texts
+from sayso.project import data_files, rule_places, rule_texts
 from sayso.project.overlay import BadOverride, Overlay
 from sayso.tools.source import ToolSource
 from sayso.tools.tool import AnyTool
@@ -42,8 +42,14 @@ class Editor:
         runtime.require_agent(name)
         self._runtime, self._caller, self.name = runtime, caller, name
         self.version = overrides.latest(runtime, name)
-        self.overrides = overrides.read(runtime, name, self.version)
-        self._catalog = runtime.catalog.overridden(name, self.overrides)
+        self._catalog = runtime.catalog.overridden(name, overrides.read(runtime, name, self.version))
+
+    @cached_property
+    def overrides(self) -> Overrides:
+        return self.overrides_at(self.version)
+
+    def overrides_at(self, version: Version) -> Overrides:
+        return rule_places.realigned(self.deployed_rules, overrides.read(self._runtime, self.name, version))
 
     @property
     def agent(self) -> Agent:
@@ -117,27 +123,27 @@ class Editor:
                 by_path.pop(path, None)
             else:
                 by_path[path] = Override(text=text, made_on=digest(self.deployed.get(path)))
-        self._commit(seen, summary, Overrides(by_path=by_path))
+        self._commit(seen, summary, by_path)
 
     def restore(self, seen: int, summary: str, paths: Iterable[str]) -> None:
         """Go back to what is deployed at those paths."""
         self.save(seen, summary, {path: self.deployed.get(path) for path in paths})
 
     def revert(self, seen: int, summary: str, to: Version) -> None:
-        earlier = overrides.read(self._runtime, self.name, to).by_path
-        by_path = {path: each for path, each in earlier.items() if not self.is_final(path)}
-        self._commit(seen, summary, Overrides(by_path=by_path))
+        earlier = self.overrides_at(to).by_path
+        self._commit(seen, summary, {path: each for path, each in earlier.items() if not self.is_final(path)})
 
-    def _commit(self, seen: int, summary: str, new: Overrides) -> None:
+    def _commit(self, seen: int, summary: str, by_path: dict[str, Override]) -> None:
         overrides.require_editor(self._runtime, self._caller)
-        if new == self.overrides:  # As after a double click.
+        if by_path == self.overrides.by_path:  # As after a double click.
             return
         if seen != self.version.number:
             raise overrides.conflict(self._runtime, self.name, seen)
+        new = rule_places.anchored(self.deployed_rules, by_path)
         changed = {
-            path: each.text for path, each in new.by_path.items() if each != self.overrides.by_path.get(path)
+            path: each.text for path, each in by_path.items() if each != self.overrides.by_path.get(path)
         }
-        if len(new.by_path) > limits.OVERRIDES or len(new.model_dump_json().encode()) > limits.OVERRIDE_BYTES:
+        if len(by_path) > limits.OVERRIDES or len(new.model_dump_json().encode()) > limits.OVERRIDE_BYTES:
             raise TooLarge(
                 f"an agent may have {limits.OVERRIDES} overrides, of {limits.OVERRIDE_BYTES:,} bytes in all; "
                 "export some and deploy them"

@@ -10,7 +10,7 @@ from sayso.core.errors import DefinitionError
 from sayso.core.overrides import SKILLS, Overrides, under
 from sayso.core.rules import Rules
 from sayso.engine.ports import Catalog
-from sayso.project import rule_texts
+from sayso.project import rule_places, rule_texts
 from sayso.project.catalog import check_abilities
 from sayso.project.rule_file import with_ability_rules
 
@@ -59,7 +59,9 @@ class Overlay:
     def _rules(self) -> Rules:
         deployed = self._deployed.rules(self._name)
         with _blaming_overrides():
-            return rule_texts.overridden(deployed, self.overrides.texts)
+            overrides = rule_places.realigned(deployed, self.overrides)
+            rule_places.require_none_lost(overrides)
+            return rule_texts.overridden(deployed, overrides.texts)
 
     @cached_property
     def _agent(self) -> "Agent":

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import yaml
 
@@ -21,12 +21,21 @@ _NAME_CHARACTERS = 200
 _DECISIONS: tuple[Decision, ...] = get_args(Decision)
 
 
+class _Written(NamedTuple):
+    body: str
+    is_named: bool
+
+
 def texts_of(rules: Rules) -> dict[str, str]:
     """By path. A rule's name is in its path and not in its text."""
-    bodies = _bodies(rules.source) if rules.rules else ()
-    texts = {f"{RULES}/{rule.name}": body for rule, body in zip(rules.rules, bodies, strict=True)}
+    texts = {f"{RULES}/{name}": each.body for name, each in _as_written(rules)}
     order = {RULE_ORDER: order_text([rule.name for rule in rules.rules])}
     return texts | order | ({DEFAULT_DECISION: rules.default} if rules.default else {})
+
+
+def unnamed(rules: Rules) -> list[str]:
+    """The names that come from a rule's place in the file, such as `pay #2`."""
+    return [name for name, each in _as_written(rules) if not each.is_named]
 
 
 def order_text(names: Sequence[str]) -> str:
@@ -79,10 +88,17 @@ def as_yaml(entries: Mapping[str, Node]) -> str:
     return str(yaml.emit(stream, allow_unicode=True, width=10**6))
 
 
+def _as_written(rules: Rules) -> Iterator[tuple[str, _Written]]:
+    return zip((rule.name for rule in rules.rules), _read(rules.source) if rules.rules else (), strict=True)
+
+
 @lru_cache(maxsize=32)
-def _bodies(file: str | bytes) -> tuple[str, ...]:
+def _read(file: str | bytes) -> tuple[_Written, ...]:
     nodes = read_yaml(file, "rules").pairs("the file")["rules"].items("rules")
-    return tuple(as_yaml({k: v for k, v in node.pairs("a rule").items() if k != "name"}) for node in nodes)
+    return tuple(
+        _Written(as_yaml({k: v for k, v in node.pairs("a rule").items() if k != "name"}), "name" in node.keys)
+        for node in nodes
+    )
 
 
 def _events(node: Node) -> Iterator[yaml.Event]:

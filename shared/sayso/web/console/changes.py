@@ -64,7 +64,7 @@ def restore_all(visit: Visit) -> Reply:
 @page("change", "operator")
 def change(visit: Visit) -> Reply:
     found, before, after = _change(visit)
-    contents = (overrides.read(visit.runtime, visit.agent, each) for each in (before, after))
+    contents = map(visit.editor.overrides_at, (before, after))
     return render(visit, "change", change=found, differences=list(_differences(visit, *contents)))
 
 
