@@ -57,10 +57,18 @@ class Planners:
         for task in self.deployment.tasks.values():
             if task.state != "scheduled":
                 continue
-            is_overdue = now > max(task.next_run_at, since) + LATENESS_SECONDS
+            is_overdue = now > max(task.next_run_at, since, self._slot_stored_at(task)) + LATENESS_SECONDS
             require(task.active or not is_overdue, "3: a slot was neither fired nor skipped")
             if is_overdue or not task.spec.schedule.run_at:
                 self.world.actor(partial(self._order, Caller("operator", task.tenant), task.id, "cancel"))
+
+    def _slot_stored_at(self, task):
+        """A frozen worker can store a slot long after its time."""
+        return next(
+            each.at
+            for each in self.deployment.task_versions
+            if (each.task.id, each.task.next_run_at) == (task.id, task.next_run_at)
+        )
 
     def _create(self, caller):
         choose, mode = self.random.choice, "shadow" if self.random.random() < 0.1 else "real"
