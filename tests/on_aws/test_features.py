@@ -177,3 +177,23 @@ def test_a_sub_agents_http_call_parks_and_is_sent_once_with_a_secret_that_is_not
     events = stack.events("teller", session)
     assert "OK, Bearer [hidden]" in str(events)
     assert "bank-key-2" not in str(events)
+
+
+def test_a_messages_budget_outlasts_parks_and_ends_the_run(stack):
+    session = stack.run("spender", token_budget=1500)
+    for _ in range(2):
+        [request] = session["pending"]
+        stack.restart("run_step")
+        session = stack.decide(request)
+
+    assert (session["stop_reason"], results(session)) == ("token_budget", [("ok", "Signed.")] * 2)
+    assert (session["usage"]["input_tokens"], session["usage"]["output_tokens"]) == (1800, 200)
+
+
+@pytest.mark.parametrize(("staff", "tools"), [(False, ["sign"]), (True, ["sign", "shred"])])
+def test_a_messages_model_options_and_hidden_tools_outlast_a_park(stack, staff, tools):
+    options = {"effort": "high"}
+    [request] = stack.run("spender", model="frank", model_options=options, state={"staff": staff})["pending"]
+    stack.restart("run_step")
+
+    assert json.loads(stack.decide(request)["text"]) == {"tools": tools, "options": options}
