@@ -436,7 +436,11 @@ def without_the_tasks_revision_check(patch):
 
 
 def without_the_task_index_revision_check(patch):
-    patch.setattr(agent_tools, "Put", SimpleNamespace(replacing=lambda earlier, item: Put(item)))
+    def put(item):
+        return Put(item)
+
+    put.replacing = lambda earlier, item: Put(item)
+    patch.setattr(agent_tools, "Put", put)
 
 
 def without_removing_a_schedule(patch):
@@ -674,7 +678,7 @@ SABOTAGES = {
     without_the_tasks_revision_check: Catch(
         "two runs|two active runs|count of runs|after it was", "tasks", 0
     ),
-    without_the_task_index_revision_check: Catch("limit of tasks", "tasks own_tasks", 34),
+    without_the_task_index_revision_check: Catch("limit of tasks", "tasks own_tasks", 121),
     without_removing_a_schedule: Catch("outlived its task", "tasks", 2),
     without_the_due_index_behind_scheduler: Catch("neither fired nor skipped|never settled", "tasks", 43),
     without_the_overrides_revision_check: Catch("had not seen", "overrides", 14),

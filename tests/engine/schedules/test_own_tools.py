@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -12,9 +13,9 @@ from sayso.channels import Email
 from sayso.core.errors import Conflict, DefinitionError
 from sayso.core.schedule.task import TaskSpec
 from sayso.core.session import events as e
-from sayso.engine.log.records import SessionRef
+from sayso.engine.log.records import SessionRef, task_marks_partition
 from sayso.engine.schedules import commands
-from sayso.engine.schedules.agent_tools import SessionTasks
+from sayso.engine.schedules.agent_tools import FINISHED_KEPT, SessionTasks
 from sayso.engine.worker.model_steps import SCHEDULED_RUN_NOTE
 from sayso.models import ModelTurn, Reply, ToolCall, Usage
 from sayso.testing import call
@@ -51,7 +52,7 @@ def desk(office, call_id):
     harness = office.harness
     run = e.RunQueued(run_id="run", message="", state={}, started_by="key:app")
     ref = SessionRef(tenant="default", agent="agent", id="s")
-    return SessionTasks(harness.runtime, harness.runtime.catalog.deployed, ref, run, call_id)
+    return SessionTasks(harness.runtime, harness.runtime.catalog.deployed, ref, "log", run, call_id)
 
 
 def test_remind_me_tomorrow_at_nine(open_office, bank):
@@ -174,11 +175,12 @@ def test_a_repeated_call_does_not_bring_back_a_task_that_was_deleted_meanwhile(o
     office, spec = obedient(), TaskSpec(message="Go.", schedule={"every": "1h"})
     harness, made = office.harness, desk(office, "call").schedule(spec)
     commands.delete(harness.runtime, harness.caller, made["task_id"])
+    for number in range(FINISHED_KEPT + 2):
+        desk(office, "cancel").cancel(desk(office, f"other {number}").schedule(spec)["task_id"])
     harness.advance("5m")
-    other = desk(office, "other").schedule(spec)
     with pytest.raises(Conflict, match="deleted"):
         desk(office, "call").schedule(spec)
-    assert [each.task_id for each in harness.tasks()] == [other["task_id"]]
+    assert made["task_id"] not in [each.task_id for each in harness.tasks()]
 
 
 def test_a_run_that_schedules_itself_again_at_once_waits_a_minute_each_time(open_office):
@@ -294,3 +296,15 @@ def test_its_finished_tasks_are_kept_no_longer_than_sessions(obedient):
     office.act(later, "cancel")
     assert kept_after("23h") == {"Later.", "A caller's."}
     assert kept_after("2h") == {"A caller's."}
+
+
+def test_the_marks_of_its_tasks_go_with_the_session(obedient):
+    office = obedient()
+    harness = office.harness
+    harness.runtime = replace(harness.runtime, retention_seconds=3600)
+    made = tell(office, "schedule_task", message="Later.", schedule={"run_at": "2028-01-01 11:00Z"})
+    marks = partial(harness.runtime.store.table.range, task_marks_partition(harness._open().head.log))
+    assert [each.key.sort for each in marks()] == [made["task_id"]]
+    harness._sent_to.clear()
+    harness.advance("3h")
+    assert list(marks()) == []

@@ -24,9 +24,7 @@ def eager(monkeypatch):
 
 
 def packs_of(harness, log=None):
-    return list(
-        harness.runtime.store.table.range(records.pack_key(log or harness._open().head.log, 1).partition)
-    )
+    return list(harness.runtime.store.table.range(records.pack_partition(log or harness._open().head.log)))
 
 
 def prompts_of_a_chat(bank, between=lambda harness: None, **options):

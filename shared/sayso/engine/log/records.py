@@ -232,8 +232,12 @@ def commit_key(log: str, seq: int) -> Key:
     return Key(log_partition(log), f"{seq:010d}")
 
 
+def pack_partition(log: str) -> str:
+    return f"pack/{log}"
+
+
 def pack_key(log: str, first_seq: int) -> Key:
-    return Key(f"pack/{log}", f"{first_seq:010d}")
+    return Key(pack_partition(log), f"{first_seq:010d}")
 
 
 def batch_key(log: str, listed_seq: int) -> Key:
@@ -246,6 +250,11 @@ def delta_partition(log: str, run_id: str) -> str:
 
 def waiter_partition(log: str) -> str:
     return f"deferred/{log}"
+
+
+def task_marks_partition(log: str) -> str:
+    """Return the partition that has an empty item for each task that the log's calls have made."""
+    return f"task/made/{log}"
 
 
 def reference_key(name: str) -> Key:

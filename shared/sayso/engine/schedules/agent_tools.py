@@ -2,7 +2,8 @@
 
 One item, a `TaskIndex`, lists the tasks that an agent has created in a tenant. A new task is written together
 with that item, on condition that the item is unchanged. So the limit on tasks holds however many runs
-schedule at once.
+schedule at once. The same write leaves a mark that lasts as long as the session's log, so a call that is
+repeated after a crash cannot bring back a task that somebody has deleted.
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from sayso.core.schedule.task import TaskSpec
 from sayso.core.schedule.timetable import read_timezone
 from sayso.core.session import events as e
 from sayso.core.values import clipped
-from sayso.engine.log.records import SessionRef
+from sayso.engine.log.records import SessionRef, task_marks_partition
 from sayso.engine.ports import Item, Key, Put
 from sayso.engine.retrying import with_retries
 from sayso.engine.runtime import Runtime
@@ -50,6 +51,7 @@ class SessionTasks:
     runtime: Runtime
     agent: "Agent"
     ref: SessionRef
+    log: str
     run: e.RunQueued
     call_id: str
 
@@ -97,12 +99,12 @@ class SessionTasks:
     def _add(self, task: StoredTask) -> StoredTask:
         """Save the task and add it to the index. Raise `Conflict` if the agent has too many tasks."""
         runtime, own_task = self.runtime, self.run.task and self.run.task.id
+        mark = runtime.store.pack(Key(task_marks_partition(self.log), task.id), Record())
         while True:
             item, listed = self._read_index()
             if made_before := runtime.store.get(StoredTask, task.key):
                 return made_before
-            ids = runtime.store.unpack(TaskIndex, item).task_ids if item else ()
-            if task.id in ids:  # This call is a repeat after a crash.
+            if runtime.store.table.get(mark.key):
                 raise Conflict("the task was made, but somebody has deleted it since")
             self._refuse_past(task.timetable.run_at)  # Not earlier: a repeated call must find its task.
             unfinished = [
@@ -115,10 +117,10 @@ class SessionTasks:
                     f"the limit of {self.agent.max_scheduled_tasks} active tasks is reached, "
                     "counting those of other conversations; cancel one first"
                 )
-            kept = {*unfinished, *[each for each in ids if each not in unfinished][-FINISHED_KEPT:]}
-            index = TaskIndex(task_ids=(*(each for each in ids if each in kept), task.id))
+            kept = {*unfinished, *[each.id for each in listed if each.id not in unfinished][-FINISHED_KEPT:]}
+            index = TaskIndex(task_ids=(*(each.id for each in listed if each.id in kept), task.id))
             packed = runtime.store.pack(self._index_key, index, revision=runtime.new_id())
-            if save(runtime, task, [Put.replacing(item, packed)]):
+            if save(runtime, task, [Put.replacing(item, packed), Put(mark)]):
                 return task
 
     def _refuse_past(self, run_at: float | None) -> None:

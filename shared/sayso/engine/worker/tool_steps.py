@@ -286,7 +286,10 @@ class ToolSteps:
         # Imported late to keep the cold start short: few runs need the code for tasks.
         from sayso.engine.schedules.agent_tools import SessionTasks
 
-        return SessionTasks(self.context.runtime, self.context.agent, self.context.ref, queued, call_id)
+        context = self.context
+        return SessionTasks(
+            context.runtime, context.agent, context.ref, context.session.head.log, queued, call_id
+        )
 
     def _read_result(
         self, run: e.RunQueued, lane: str | None, characters: int, call_id: str, offset: int
